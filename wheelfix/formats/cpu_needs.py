@@ -13,7 +13,13 @@ from typing import TypeVar
 
 from wheelfix.formats import encodings
 from wheelfix.formats.cpu_tests import exports_kernels, may_test_cpu
-from wheelfix.formats.decoding import decode, has_decoder
+from wheelfix.formats.decoding import (
+    LEAD_BYTES,
+    LONGEST_INSTRUCTION,
+    has_decoder,
+    is_an_instruction,
+    offsets_before_leaving,
+)
 from wheelfix.formats.encodings import Encoding
 from wheelfix.formats.machine_code import Function, MachineCode
 from wheelfix.grouping import grouped
@@ -26,8 +32,6 @@ _RATIO, _RATIO_WITH_CLONES = 3, 10
 _FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
 _MOST_DECODED = 16  # functions, for one question
-_LEAD_BYTES, _LONGEST_INSTRUCTION = 96, 15
-_LEAVES = ("ret", "jmp", "ud2", "int3", "hlt", "b", "br", "brk")
 
 AnyImage = TypeVar("AnyImage", bound=Image)
 
@@ -151,8 +155,9 @@ class _Study:
         new, old = _users(encoding, self._code.exported_functions)
         if old > len(new):
             return []
+        ratio = 1 if new and not old else _RATIO
         new, old = _users(encoding, self._code.exported_and_called)
-        return new if len(new) >= max(1, _RATIO * old) and not self._may_dispatch else []
+        return new if len(new) >= max(1, ratio * old) and not self._may_dispatch else []
 
     def _at_load(self, encoding: Encoding) -> CpuNeed | None:
         """Return the need for an instruction set that a function which runs at load is built for.
@@ -167,11 +172,9 @@ class _Study:
             return None
         for _, code in users[:_MOST_DECODED]:
             likely = set(encoding.new.offsets(code))
-            for at, _, mnemonic, _ in decode(self._code.family, code, 0):
+            for at in offsets_before_leaving(self._code.family, code):
                 if at in likely:
-                    return CpuNeed(encoding.instruction_set, code[at : at + _LONGEST_INSTRUCTION])
-                if mnemonic in _LEAVES:
-                    break
+                    return CpuNeed(encoding.instruction_set, code[at : at + LONGEST_INSTRUCTION])
         return None
 
     def _sprinkled(
@@ -223,26 +226,14 @@ class _Study:
         # SSE4's patterns are long enough to be trusted. It is in many healthy packages, and loading
         # the decoder takes longer than checking most of them.
         is_trusted = encoding is encodings.SSE4
-        decodes = bool(functions) and not is_trusted and has_decoder()
+        decodes, family = bool(functions) and not is_trusted and has_decoder(), self._code.family
         for _, code in functions[:_MOST_DECODED]:
             likely = islice(encoding.new.offsets(code), _FEW)
-            real = (at for at in likely if not decodes or self._is_an_instruction(code, at))
+            real = (at for at in likely if not decodes or is_an_instruction(family, code, at))
             if (at := next(real, None)) is not None and not (enough := enough - 1):
-                example = code[at : at + _LONGEST_INSTRUCTION]
+                example = code[at : at + LONGEST_INSTRUCTION]
                 return CpuNeed(encoding.instruction_set, example, decodes or is_trusted)
         return None
-
-    def _is_an_instruction(self, code: bytes, offset: int) -> bool:
-        """Does decoding from a little earlier lead, through valid instructions, to one at `offset`?
-
-        A decoder falls into step with x86 code within a few instructions, and data soon stops it.
-        """
-        # The second start is for when the first, inside an instruction, gives an invalid one.
-        for start in {max(0, offset - lead) for lead in (_LEAD_BYTES, _LEAD_BYTES - 20)}:
-            stretch = code[start : offset + _LONGEST_INSTRUCTION]
-            if any(each.address == offset for each in decode(self._code.family, stretch, start)):
-                return True
-        return False
 
 
 def _places(encoding: Encoding, window: Function) -> Iterator[Function]:
@@ -250,7 +241,7 @@ def _places(encoding: Encoding, window: Function) -> Iterator[Function]:
     end = 0
     for at in sorted(encoding.new.offsets(window.code)):
         if at >= end:
-            start, end = max(end, at - _LEAD_BYTES), at + _LEAD_BYTES
+            start, end = max(end, at - LEAD_BYTES), at + LEAD_BYTES
             yield Function(window.address + start, window.code[start:end])
 
 

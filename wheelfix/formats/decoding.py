@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import NamedTuple
 
+LONGEST_INSTRUCTION = 15
+LEAD_BYTES = 96  # enough for a decoder to fall into step with x86 code, and for data to stop it
+_LEAVES = ("ret", "jmp", "ud2", "int3", "hlt", "b", "br", "brk")
+
 
 class Instruction(NamedTuple):
     """One decoded instruction, in Intel's or Arm's own syntax."""
@@ -33,3 +37,21 @@ def decode(arch: str, code: bytes, address: int) -> Iterator[Instruction]:
     else:
         decoder = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
     return map(Instruction._make, decoder.disasm_lite(code, address))
+
+
+def is_an_instruction(arch: str, code: bytes, offset: int) -> bool:
+    """Does decoding from a little earlier lead, through valid instructions, to one at `offset`?"""
+    # The second start is for when the first, inside an instruction, gives an invalid one.
+    for start in {max(0, offset - lead) for lead in (LEAD_BYTES, LEAD_BYTES - 20)}:
+        instructions = decode(arch, code[start : offset + LONGEST_INSTRUCTION], start)
+        if any(instruction.address == offset for instruction in instructions):
+            return True
+    return False
+
+
+def offsets_before_leaving(arch: str, function: bytes) -> Iterator[int]:
+    """Yield the offsets of a function's instructions, up to its first return or plain jump."""
+    for instruction in decode(arch, function, 0):
+        if instruction.mnemonic in _LEAVES:
+            return
+        yield instruction.address
