@@ -31,6 +31,7 @@ from wheelfix.model.cpu_levels import SSE4, CpuNeed, InstructionSet, rank
 _RATIO, _RATIO_WITH_CLONES = 3, 10
 _FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
+_MOST_PLACES = 256  # in one window
 _MOST_DECODED = 16  # functions, for one question
 
 AnyImage = TypeVar("AnyImage", bound=Image)
@@ -95,7 +96,8 @@ class _Study:
         functions = []
         windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
         if windows and self._is_worth_counting(encoding, windows):
-            functions = self._nearly_all(encoding) or self._many(encoding)
+            new, old = _users(encoding, self._sampled)
+            functions = self._nearly_all(new, len(old)) or self._many(encoding, new, old)
         if not functions and (windows or self._code.is_sampled):
             functions = self._exported_with(encoding) or self._called_by_exports(encoding)
         need = self._confirmed(encoding, functions, min(_FEW, len(functions)))
@@ -111,9 +113,8 @@ class _Study:
             return True
         return windows > 1 and self._image.role is not Role.LIBRARY and not self._may_dispatch
 
-    def _nearly_all(self, encoding: Encoding) -> list[Function]:
+    def _nearly_all(self, new: list[Function], old: int) -> list[Function]:
         """Return the functions that use the new encoding, if too few are left to fall back on."""
-        new, old = _users(encoding, self._sampled)
         if len(new) < max(1, _RATIO * old):
             return []
         if not self._may_dispatch or (not old and len(new) > max(_MANY, len(self._sampled) // 2)):
@@ -121,16 +122,18 @@ class _Study:
         ordinary = list(filter(self._code.makes_calls, new))
         return ordinary if not old and len(ordinary) >= _FEW else []
 
-    def _many(self, encoding: Encoding) -> list[Function]:
+    def _many(self, encoding: Encoding, new: list[Function], old: list[Function]) -> list[Function]:
         """Return the ordinary functions that use the new encoding, if they are not just kernels.
 
         The others may be those of a static runtime, such as Rust's.
         """
-        new, old = _users(encoding, filter(self._code.makes_calls, self._sampled))
+        new = list(filter(self._code.makes_calls, new))
         if len(new) < _FEW:
             return []
-        is_most = len(new) >= max(_MANY, old)
-        if is_most and len(new) >= (_RATIO_WITH_CLONES if self._code.has_ifuncs else _RATIO) * old:
+        others = sum(map(self._code.makes_calls, old))
+        is_most = len(new) >= max(_MANY, others)
+        ratio = _RATIO_WITH_CLONES if self._code.has_ifuncs else _RATIO
+        if is_most and len(new) >= ratio * others:
             return new
         if not self._may_dispatch:
             # Only a library's callers could choose for it.
@@ -146,18 +149,19 @@ class _Study:
         exported = self._code.exported_functions
         new, old = _users(encoding, exported)
         # Up to half may be kernels, beside their fallbacks.
-        is_common = 2 * len(new) > len(exported) and len(new) >= 8 * old
+        if 2 * len(new) <= len(exported) or len(new) < 8 * len(old):
+            return []
         is_enough = len(new) >= _FEW or not self._may_dispatch
-        return new if is_common and is_enough and not exports_kernels(self._image) else []
+        return new if is_enough and not exports_kernels(self._image) else []
 
     def _called_by_exports(self, encoding: Encoding) -> list[Function]:
         """Return the functions near the exported ones that use the new encoding, if most do."""
         new, old = _users(encoding, self._code.exported_functions)
-        if old > len(new):
+        if len(old) > len(new):
             return []
         ratio = 1 if new and not old else _RATIO
         new, old = _users(encoding, self._code.exported_and_called)
-        return new if len(new) >= max(1, ratio * old) and not self._may_dispatch else []
+        return new if len(new) >= max(1, ratio * len(old)) and not self._may_dispatch else []
 
     def _at_load(self, encoding: Encoding) -> CpuNeed | None:
         """Return the need for an instruction set that a function which runs at load is built for.
@@ -194,7 +198,7 @@ class _Study:
             need = self._spread(encoding, ordinary, _MOST_STRETCHES)
         exported = [] if need else self._exported_with(encoding)
         need = need or self._confirmed(encoding, exported, min(_FEW, len(exported)))
-        return need or self._at_load(encoding)
+        return need if encoding is encodings.SSE4 else need or self._at_load(encoding)
 
     def _is_incidental(self, encoding: Encoding, place: Function) -> bool:
         """Is an instruction set used in passing here, as compilers use it, and not in a kernel?"""
@@ -237,23 +241,28 @@ class _Study:
 
 
 def _places(encoding: Encoding, window: Function) -> Iterator[Function]:
-    """Yield the code around each likely use of an instruction set. The pieces do not overlap."""
+    """Yield the code around likely uses of an instruction set. The pieces do not overlap."""
     end = 0
-    for at in sorted(encoding.new.offsets(window.code)):
+    offsets = sorted(encoding.new.offsets(window.code))
+    for at in offsets[:: len(offsets) // _MOST_PLACES + 1]:
         if at >= end:
             start, end = max(end, at - LEAD_BYTES), at + LEAD_BYTES
             yield Function(window.address + start, window.code[start:end])
 
 
-def _users(encoding: Encoding, functions: Iterable[Function]) -> tuple[list[Function], int]:
-    """Return the functions that use only the new encoding, and count those that use the old one.
+def _users(
+    encoding: Encoding, functions: Iterable[Function]
+) -> tuple[list[Function], list[Function]]:
+    """Return the functions that use only the new encoding, and those that use only the old one.
 
     One that uses both makes its own test of the CPU.
     """
-    new, old = [], 0
+    new, old = [], []
     for function in functions:
-        if encoding.old and encoding.old.is_in(function.code):
-            old += not encoding.new.is_in(function.code)
-        elif encoding.new.is_in(function.code):
-            new.append(function)
+        is_old = bool(encoding.old and encoding.old.is_in(function.code))
+        if encoding.new.is_in(function.code):
+            if not is_old:
+                new.append(function)
+        elif is_old:
+            old.append(function)
     return new, old
