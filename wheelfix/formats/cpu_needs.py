@@ -71,17 +71,14 @@ class _Study:
         elif is_arm:
             found, encoding = self._sprinkled(newest, code.sample, 2), newest
         else:
-            return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
+            windows = [] if SSE4 in assumed else code.sample[::2]
+            return self._sprinkled(encodings.SSE4, windows, _FEW)
         return found and found._replace(is_only_in_kernels=self._is_only_in_kernels(encoding))
 
     def _is_only_in_kernels(self, encoding: Encoding) -> bool:
         code = self._code
-        ordinary, _ = _users(encoding, filter(code.makes_calls, self._sampled))
+        ordinary, _ = _users(encoding, filter(code.makes_calls, code.functions_in(code.sample)))
         return len(ordinary) < _FEW and not _users(encoding, code.constructors)[0]
-
-    @cached_property
-    def _sampled(self) -> list[Function]:
-        return self._code.functions_in(self._code.sample)
 
     @cached_property
     def _may_dispatch(self) -> bool:
@@ -96,8 +93,11 @@ class _Study:
         functions = []
         windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
         if windows and self._is_worth_counting(encoding, windows):
-            new, old = _users(encoding, self._sampled)
-            functions = self._nearly_all(new, len(old)) or self._many(encoding, new, old)
+            # Where the new encoding is plentiful, half of the sample tells as much as all of it.
+            sampled = self._code.functions_in(self._code.sample[:: 1 + (windows > _MANY)])
+            new, old = _users(encoding, sampled)
+            functions = self._nearly_all(new, len(old), len(sampled))
+            functions = functions or self._many(encoding, new, old)
         if not functions and (windows or self._code.is_sampled):
             functions = self._exported_with(encoding) or self._called_by_exports(encoding)
         need = self._confirmed(encoding, functions, min(_FEW, len(functions)))
@@ -113,11 +113,11 @@ class _Study:
             return True
         return windows > 1 and self._image.role is not Role.LIBRARY and not self._may_dispatch
 
-    def _nearly_all(self, new: list[Function], old: int) -> list[Function]:
+    def _nearly_all(self, new: list[Function], old: int, total: int) -> list[Function]:
         """Return the functions that use the new encoding, if too few are left to fall back on."""
         if len(new) < max(1, _RATIO * old):
             return []
-        if not self._may_dispatch or (not old and len(new) > max(_MANY, len(self._sampled) // 2)):
+        if not self._may_dispatch or (not old and len(new) > max(_MANY, total // 2)):
             return new
         ordinary = list(filter(self._code.makes_calls, new))
         return ordinary if not old and len(ordinary) >= _FEW else []
@@ -191,11 +191,11 @@ class _Study:
         places = [place for window in windows for place in _places(encoding, window)]
         if not places:
             return None
-        if not self._may_dispatch:
+        ordinary = (place for place in places if self._is_incidental(encoding, place))
+        if need := self._spread(encoding, ordinary, _MOST_STRETCHES):
+            return need
+        if len(places) >= enough and not self._may_dispatch:
             need = self._spread(encoding, places, enough)
-        else:
-            ordinary = (place for place in places if self._is_incidental(encoding, place))
-            need = self._spread(encoding, ordinary, _MOST_STRETCHES)
         exported = [] if need else self._exported_with(encoding)
         need = need or self._confirmed(encoding, exported, min(_FEW, len(exported)))
         return need if encoding is encodings.SSE4 else need or self._at_load(encoding)
