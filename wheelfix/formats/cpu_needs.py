@@ -27,8 +27,9 @@ from wheelfix.model.binary import Image, Role
 from wheelfix.model.cpu_levels import SSE4, CpuNeed, InstructionSet, rank
 
 # How many times as many functions must use the new encoding as use the old one. Among published
-# binaries that choose at run time, the most is 2. But target_clones may add any number of clones.
-_RATIO, _RATIO_WITH_CLONES = 3, 10
+# binaries that choose at run time, the most is 2. But one that has ifuncs, or that exports both
+# kinds of function, may have any number of kernels for each fallback.
+_RATIO, _RATIO_WITH_KERNELS = 3, 10
 _FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
 _MOST_PLACES = 256  # in one window
@@ -71,8 +72,7 @@ class _Study:
         elif is_arm:
             found, encoding = self._sprinkled(newest, code.sample, 2), newest
         else:
-            windows = [] if SSE4 in assumed else code.sample[::2]
-            return self._sprinkled(encodings.SSE4, windows, _FEW)
+            return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
         return found and found._replace(is_only_in_kernels=self._is_only_in_kernels(encoding))
 
     def _is_only_in_kernels(self, encoding: Encoding) -> bool:
@@ -93,8 +93,7 @@ class _Study:
         functions = []
         windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
         if windows and self._is_worth_counting(encoding, windows):
-            # Where the new encoding is plentiful, half of the sample tells as much as all of it.
-            sampled = self._code.functions_in(self._code.sample[:: 1 + (windows > _MANY)])
+            sampled = self._code.functions_in(self._code.sample)
             new, old = _users(encoding, sampled)
             functions = self._nearly_all(new, len(old), len(sampled))
             functions = functions or self._many(encoding, new, old)
@@ -131,15 +130,15 @@ class _Study:
         if len(new) < _FEW:
             return []
         others = sum(map(self._code.makes_calls, old))
-        is_most = len(new) >= max(_MANY, others)
-        ratio = _RATIO_WITH_CLONES if self._code.has_ifuncs else _RATIO
-        if is_most and len(new) >= ratio * others:
+        exported, exported_old = _users(encoding, self._code.exported_functions)
+        offers_both = self._image.role is Role.LIBRARY and len(exported_old) >= _FEW
+        ratio = _RATIO_WITH_KERNELS if offers_both or self._code.has_ifuncs else _RATIO
+        if len(new) >= max(_MANY, ratio * others):
             return new
-        if not self._may_dispatch:
-            # Only a library's callers could choose for it.
-            return new if is_most or self._image.role is not Role.LIBRARY else []
-        exported, old = _users(encoding, self._code.exported_functions if is_most else ())
-        return new if exported and not old and not exports_kernels(self._image) else []
+        if not offers_both and not self._may_dispatch:
+            return new
+        is_at_the_front = exported and not exported_old and not exports_kernels(self._image)
+        return new if len(new) >= max(_MANY, others) and is_at_the_front else []
 
     def _exported_with(self, encoding: Encoding) -> list[Function]:
         """Return the exported functions that use an instruction set, if most of them do.
@@ -194,6 +193,8 @@ class _Study:
         ordinary = (place for place in places if self._is_incidental(encoding, place))
         if need := self._spread(encoding, ordinary, _MOST_STRETCHES):
             return need
+        if encoding is encodings.SSE4 and self._code.is_sampled:
+            return None  # a search of all the code for a cpuid is too slow for the sake of a note
         if len(places) >= enough and not self._may_dispatch:
             need = self._spread(encoding, places, enough)
         exported = [] if need else self._exported_with(encoding)

@@ -52,17 +52,21 @@ class _Links:
         links = grouped(graph.links, lambda link: link.library)
         needy = filter(_needs_much, graph.shipped)
         self._above_a_need = reachable(needy, lambda b: (link.user for link in links.get(b, ())))
+        self._is_named = cache(partial(_is_named_for_its_cpu, context))
         self._can_choose = cache(partial(_can_test_cpu, context))
 
     def is_always_followed(self, link: Link) -> bool:
         """Does every user of the binary run the library's code?"""
         library = link.library
         assert library
-        is_named, need = _is_named_for_its_cpu(self._context, library), library.image.cpu_need
+        need = library.image.cpu_need
+        if not need and library not in self._above_a_need:
+            return True
+        is_named = self._is_named(library)
         if self._context.loader.variant_folder(library.path):
             return not is_named
         if library not in self._above_a_need:
-            return not (need and (is_named or link.opened))
+            return not is_named and not link.opened
         if is_named or link.opened:
             return self._can_choose(link.user) is False
         if need and need.is_only_in_kernels and self._can_choose(link.user):
