@@ -32,6 +32,7 @@ from wheelfix.model.cpu_levels import SSE4, CpuNeed, InstructionSet, rank
 _RATIO, _RATIO_WITH_KERNELS = 3, 10
 _FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
+_MOST_COUNTED = 1000  # functions
 _MOST_PLACES = 256  # in one window
 _MOST_DECODED = 16  # functions, for one question
 
@@ -94,6 +95,8 @@ class _Study:
         windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
         if windows and self._is_worth_counting(encoding, windows):
             sampled = self._code.functions_in(self._code.sample)
+            if windows > _MANY:  # then a part of the functions tells as much as all
+                sampled = sampled[:: len(sampled) // _MOST_COUNTED + 1]
             new, old = _users(encoding, sampled)
             functions = self._nearly_all(new, len(old), len(sampled))
             functions = functions or self._many(encoding, new, old)

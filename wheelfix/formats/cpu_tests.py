@@ -30,10 +30,9 @@ def may_test_cpu(code: MachineCode, image: Image) -> bool:
     if code.has_ifuncs or code.is_large or code.addresses.size > _MOST_SEARCHED_BYTES:
         return True
     imports = re.sub(_COUNTS_CPUS, "", "\n".join(image.import_names)).lower()
-    if any(word in imports for word in _ASKS):
+    if any(word in imports for word in _ASKS) or exports_kernels(image):
         return True
-    asks = _has_cpuid(code) if code.family == "x86_64" else _asks_on_arm(code, image)
-    return asks or exports_kernels(image)
+    return _has_cpuid(code) if code.family == "x86_64" else _asks_on_arm(code, image)
 
 
 def exports_kernels(image: Image) -> bool:
