@@ -7,7 +7,7 @@ the CPU chooses nothing. docs/cpus.md has the rules and their limits.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
@@ -193,13 +193,16 @@ class _Study:
         places = [place for window in windows for place in _places(encoding, window)]
         if not places:
             return None
-        ordinary = (place for place in places if self._is_incidental(encoding, place))
+        start, size = self._code.addresses.start, self._code.addresses.size
+        stretches = grouped(places, lambda place: (place.address - start) * _STRETCHES // size)
+        is_incidental = partial(self._is_incidental, encoding)
+        ordinary = [filter(is_incidental, stretch) for stretch in stretches.values()]
         if need := self._spread(encoding, ordinary, _MOST_STRETCHES):
             return need
         if encoding is encodings.SSE4 and self._code.is_sampled:
             return None  # a search of all the code for a cpuid is too slow for the sake of a note
-        if len(places) >= enough and not self._may_dispatch:
-            need = self._spread(encoding, places, enough)
+        if len(stretches) >= enough and not self._may_dispatch:
+            need = self._spread(encoding, list(stretches.values()), enough)
         exported = [] if need else self._exported_with(encoding)
         need = need or self._confirmed(encoding, exported, min(_FEW, len(exported)))
         return need if encoding is encodings.SSE4 else need or self._at_load(encoding)
@@ -211,15 +214,13 @@ class _Study:
         return self._code.makes_calls(place) and len(list(encoding.new.offsets(place.code))) <= _FEW
 
     def _spread(
-        self, encoding: Encoding, places: Iterable[Function], enough: int
+        self, encoding: Encoding, stretches: Sequence[Iterable[Function]], enough: int
     ) -> CpuNeed | None:
-        """Return the need for an instruction set that is in `enough` eighths of the code.
+        """Return the need for an instruction set that is in `enough` of the eighths of the code.
 
         The kernels for one CPU come from their own source files, and so lie together.
         """
-        start, size = self._code.addresses.start, self._code.addresses.size
-        stretches = grouped(places, lambda place: (place.address - start) * _STRETCHES // size)
-        for done, stretch in enumerate(stretches.values()):
+        for done, stretch in enumerate(stretches):
             if len(stretches) - done < enough:
                 break
             need = self._confirmed(encoding, stretch, 1)
@@ -228,14 +229,14 @@ class _Study:
         return None
 
     def _confirmed(
-        self, encoding: Encoding, functions: Sequence[Function], enough: int
+        self, encoding: Encoding, functions: Iterable[Function], enough: int
     ) -> CpuNeed | None:
         """Return the need if a decoder finds the instructions in `enough` of these functions."""
         # SSE4's patterns are long enough to be trusted. It is in many healthy packages, and loading
         # the decoder takes longer than checking most of them.
         is_trusted = encoding is encodings.SSE4
-        decodes, family = bool(functions) and not is_trusted and has_decoder(), self._code.family
-        for _, code in functions[:_MOST_DECODED]:
+        decodes, family = not is_trusted and has_decoder(), self._code.family
+        for _, code in islice(functions, _MOST_DECODED):
             likely = islice(encoding.new.offsets(code), _FEW)
             real = (at for at in likely if not decodes or is_an_instruction(family, code, at))
             if (at := next(real, None)) is not None and not (enough := enough - 1):

@@ -1,6 +1,7 @@
 """Decode machine code with capstone, which is imported on first use because that takes 30 ms."""
 
 from collections.abc import Iterator
+from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Instruction(NamedTuple):
         return f"{self.mnemonic} {self.operands}".rstrip()
 
 
+@cache
 def has_decoder() -> bool:
     """Is capstone installed? It is a requirement only on the hosts for which it has a wheel."""
     return find_spec("capstone") is not None

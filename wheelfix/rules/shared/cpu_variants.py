@@ -102,7 +102,9 @@ def _is_for_some_users(context: Context, graph: Graph, entry: SharedObject) -> b
         return True
     level = _level_of(entry)
     others = (b for b in graph.shipped if b is not entry and b.image.arch == entry.image.arch)
-    if _is_named_for_its_cpu(context, entry) or (level and _exports_only_kernels(entry)):
+    if _is_named_for_its_cpu(context, entry) or (
+        _needs_much(entry) and _exports_only_kernels(entry)
+    ):
         return any(_level_of(other) < max(level, 1) for other in others)
     if not level or context.loader.variant_folder(entry.path):
         return False  # glibc loads the latter on the CPUs of its folder, and it needs a newer one
