@@ -20,7 +20,6 @@ from wheelfix.model.report import (
 )
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import audience_of
 
 
 def summarise(path: Path, verdict: Verdict) -> PackageReport:
@@ -52,6 +51,8 @@ def _cpu_levels(verdict: Verdict) -> tuple[str, ...]:
     """Return, for each family of CPUs, the newest level that a binary of every user needs."""
     graph, needed = verdict.graph, set()
     if any(binary.image.cpu_need for binary in graph.shipped):
+        from wheelfix.rules.shared.cpu_variants import audience_of
+
         needs = audience_of(verdict.context, graph).needs(graph)
         needed = {need.level for need in needs.values() if need.is_confirmed}
     families = {FAMILIES.get(binary.image.arch) for binary in graph.shipped}

@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 from wheelfix.formats.decoding import decode, has_decoder
 from wheelfix.grouping import grouped
-from wheelfix.host.cpu import cpu_flags
 from wheelfix.model.cpu_levels import FAMILIES, LEVELS, CpuNeed, rank
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import audience_of
 from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
@@ -51,6 +49,8 @@ def newer_cpus(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Report each binary that every user loads, and whose code needs a CPU that some lack."""
     if not any(binary.image.cpu_need for binary in graph.shipped):
         return
+    from wheelfix.rules.shared.cpu_variants import audience_of
+
     audience = audience_of(context, graph)
     needs = audience.needs(graph)
     for binaries in grouped(needs, lambda binary: needs[binary].instruction_set).values():
@@ -71,6 +71,8 @@ def _weigh(context: Context, binary: SharedObject, need: CpuNeed) -> _Weight | N
     if options.disable_isa_ext_check:
         return None
     if context.sees_this_machine or context.traits.is_in_use:
+        from wheelfix.host.cpu import cpu_flags
+
         flags = cpu_flags(family)
     is_here = need.instruction_set.cpu_flag in flags
     if flags and not is_here and context.traits.is_in_use:

@@ -12,7 +12,6 @@ from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules import undefined_symbol
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.cpu_variants import audience_of
 from wheelfix.rules.shared.rule import Rule
 from wheelfix.rules.shared.topics import Tested
 from wheelfix.rules.unreachable_library import is_loaded_first
@@ -85,6 +84,8 @@ def _is_chosen_by_the_cpu(context: Context, tested: Tested, load: Load) -> bool:
     """Did the load die of an instruction that is too new, in a build for particular CPUs?"""
     if not load.illegal or load.illegal.is_trap:
         return False
+    from wheelfix.rules.shared.cpu_variants import audience_of
+
     return load.entry not in audience_of(context, tested.graph).every_user
 
 
