@@ -1,4 +1,4 @@
-"""instruction-set in Mach-O and PE files, and in published wheels that crashed for their users."""
+"""instruction-set in Mach-O and PE files, and in published wheels that crashed or that work."""
 
 import random
 
@@ -88,6 +88,11 @@ def test_a_windows_dll(tmp_path, target, flags, level, severities):
     ("requirement", "platform", "python", "level"),
     [
         ("pynauty==1.0.2", "manylinux_2_31_x86_64", "3.9", "x86-64-v4"),
+        # Its module for x86-64-v3 has AVX-512 all over, behind tests that MSVC put in.
+        ("rapidfuzz==4.0.1", "win_amd64", "3.11", "x86-64"),
+        # Its modules export the kernels that they choose between, and have more than fallbacks.
+        ("blis==1.3.4", "manylinux2014_x86_64", "3.11", "x86-64"),
+        ("blosc2==4.18.0", "win_amd64", "3.11", "x86-64"),
         ("zttp==0.0.15", "win_amd64", "3.12", "x86-64-v4"),  # from Zig
         ("zttp==0.0.16", "win_amd64", "3.12", "x86-64"),
         ("zuvloop==0.0.1", "manylinux_2_28_aarch64", "3.14", "armv8-a+sve"),  # from Zig

@@ -41,7 +41,7 @@ def test_avx512_is_an_error_that_says_what_to_do(project):
     assert not runs_on("Haswell", core)
     wheel = wheel_of(project, core, platform="linux_x86_64")
     said = refused(wheel).says(RULE, "error")
-    assert re.match(r"demo/core.so needs AVX-512 \(x86-64-v4\): .* `v\w+ .*zmm", said)
+    assert re.match(r"demo/core.so needs AVX-512 \(x86-64-v4\): .* `v\w+ [xyz]mm", said)
     assert "Zen 4" in said
     assert "-march=native" in said
     assert "--cpu-baseline x86-64-v4" in said

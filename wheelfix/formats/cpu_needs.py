@@ -134,11 +134,12 @@ class _Study:
             return []
         others = sum(map(self._code.makes_calls, old))
         exported, exported_old = _users(encoding, self._code.exported_functions)
-        offers_both = self._image.role is Role.LIBRARY and len(exported_old) >= _FEW
+        offers_both = len(exported_old) >= _FEW
         ratio = _RATIO_WITH_KERNELS if offers_both or self._code.has_ifuncs else _RATIO
         if len(new) >= max(_MANY, ratio * others):
             return new
-        if not offers_both and not self._may_dispatch:
+        # Only a library's callers could choose for it.
+        if not (offers_both and self._image.role is Role.LIBRARY) and not self._may_dispatch:
             return new
         is_at_the_front = exported and not exported_old and not exports_kernels(self._image)
         return new if len(new) >= max(_MANY, others) and is_at_the_front else []
@@ -153,7 +154,10 @@ class _Study:
         # Up to half may be kernels, beside their fallbacks.
         if 2 * len(new) <= len(exported) or len(new) < 8 * len(old):
             return []
-        is_enough = len(new) >= _FEW or not self._may_dispatch
+        # What a module exports beside its init function may be a static library's kernels.
+        is_enough = (
+            len(new) >= _FEW and self._image.role is Role.LIBRARY
+        ) or not self._may_dispatch
         return new if is_enough and not exports_kernels(self._image) else []
 
     def _called_by_exports(self, encoding: Encoding) -> list[Function]:
@@ -190,22 +194,31 @@ class _Study:
 
         A binary that cannot test the CPU needs it if `enough` stretches of its code have it.
         """
-        places = [place for window in windows for place in _places(encoding, window)]
-        if not places:
+        if not (stretches := self._stretches_with(encoding, windows)):
             return None
-        start, size = self._code.addresses.start, self._code.addresses.size
-        stretches = grouped(places, lambda place: (place.address - start) * _STRETCHES // size)
         is_incidental = partial(self._is_incidental, encoding)
-        ordinary = [filter(is_incidental, stretch) for stretch in stretches.values()]
+        ordinary = [filter(is_incidental, stretch) for stretch in stretches]
         if need := self._spread(encoding, ordinary, _MOST_STRETCHES):
             return need
         if encoding is encodings.SSE4 and self._code.is_sampled:
             return None  # a search of all the code for a cpuid is too slow for the sake of a note
         if len(stretches) >= enough and not self._may_dispatch:
-            need = self._spread(encoding, list(stretches.values()), enough)
+            need = self._spread(encoding, stretches, enough)
         exported = [] if need else self._exported_with(encoding)
         need = need or self._confirmed(encoding, exported, min(_FEW, len(exported)))
         return need if encoding is encodings.SSE4 else need or self._at_load(encoding)
+
+    def _stretches_with(
+        self, encoding: Encoding, windows: Iterable[Function]
+    ) -> list[list[Function]]:
+        """Return the places that seem to use an instruction set, for each eighth of the code."""
+        places: list[Function] = []
+        for window in windows:
+            if self._image.format == "pe" and encoding.guard and encoding.guard.is_in(window.code):
+                return []  # the compiler tests for the set, so it was not told to assume it
+            places += _places(encoding, window)
+        start, size = self._code.addresses.start, self._code.addresses.size
+        return list(grouped(places, lambda p: (p.address - start) * _STRETCHES // size).values())
 
     def _is_incidental(self, encoding: Encoding, place: Function) -> bool:
         """Is an instruction set used in passing here, as compilers use it, and not in a kernel?"""
@@ -260,13 +273,13 @@ def _users(
 ) -> tuple[list[Function], list[Function]]:
     """Return the functions that use only the new encoding, and those that use only the old one.
 
-    One that uses both makes its own test of the CPU.
+    One that uses both makes its own test of the CPU, as does one with a guard.
     """
     new, old = [], []
     for function in functions:
         is_old = bool(encoding.old and encoding.old.is_in(function.code))
         if encoding.new.is_in(function.code):
-            if not is_old:
+            if not is_old and not (encoding.guard and encoding.guard.is_in(function.code)):
                 new.append(function)
         elif is_old:
             old.append(function)

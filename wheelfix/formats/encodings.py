@@ -80,6 +80,13 @@ class Encoding(NamedTuple):
     old: Finder | None = None
     # Finds the widest forms, which kernels use and compilers mostly avoid.
     wide: Finder | None = None
+    # Finds the test that Microsoft's compiler puts before a loop that it vectorises with the set.
+    guard: Finder | None = None
+
+
+def _isa_available(level: int) -> Finder:
+    """Return a finder for a comparison of __isa_available with a level, and the jump after it."""
+    return _X86(rb"\x83\x3d....\x0%d.{0,16}?(?:\x7c|\x0f\x8c)" % level)
 
 
 # Moves, arithmetic, comparisons and clearing: what compilers do with vector registers everywhere.
@@ -98,9 +105,15 @@ SSE4 = Encoding(
         rb"\x66[\x41-\x4d]?\x0f(?:\x38[\x00\x10-\x17\x20-\x41]|\x3a[\x08-\x22])",
         rb"\xf3[\x41-\x4d]?\x0f\xb8",  # popcnt
     ),
+    guard=_isa_available(2),
 )
-AVX = Encoding(cpu_levels.AVX, _X86(_VEX, _BMI), _X86(rb"\x0f" + _COMMON))
-AVX512 = Encoding(cpu_levels.AVX512, _X86(_EVEX), wide=_X86(rb"\x62..[\x40-\x5f\xc0-\xdf]"))
+AVX = Encoding(cpu_levels.AVX, _X86(_VEX, _BMI), _X86(rb"\x0f" + _COMMON), guard=_isa_available(5))
+AVX512 = Encoding(
+    cpu_levels.AVX512,
+    _X86(_EVEX),
+    wide=_X86(rb"\x62..[\x40-\x5f\xc0-\xdf]"),
+    guard=_isa_available(6),
+)
 LSE = Encoding(
     cpu_levels.LSE,
     _Arm((0x3F208C00, 0x38200000), (0x3F20FC00, 0x38208000), (0x3FA07C00, 0x08A07C00)),
