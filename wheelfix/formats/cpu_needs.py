@@ -24,11 +24,11 @@ from wheelfix.formats.encodings import Encoding
 from wheelfix.formats.machine_code import Function, MachineCode
 from wheelfix.grouping import grouped
 from wheelfix.model.binary import Image, Role
-from wheelfix.model.cpu_levels import SSE4, CpuNeed, InstructionSet, rank
+from wheelfix.model.cpu_levels import LSE, SSE4, CpuNeed, InstructionSet, rank
 
 # How many times as many functions must use the new encoding as use the old one. Among published
-# binaries that choose at run time, the most is 2. But one that has ifuncs, or that exports both
-# kinds of function, may have any number of kernels for each fallback.
+# modules that choose at run time, the most is 2. But a library, or a binary that has ifuncs or
+# exports both kinds of function, may have any number of kernels for each fallback.
 _RATIO, _RATIO_WITH_KERNELS = 3, 10
 _FEW, _MANY = 3, 10  # functions
 _STRETCHES, _MOST_STRETCHES = 8, 6
@@ -62,19 +62,20 @@ class _Study:
 
     def newest_need(self, assumed: Sequence[InstructionSet]) -> CpuNeed | None:
         """Return the newest instruction set that the code uses with no test of the CPU."""
-        code, is_arm = self._code, self._code.family == "aarch64"
-        common, newest = (
-            (encodings.LSE, encodings.SVE) if is_arm else (encodings.AVX, encodings.AVX512)
-        )
-        found: CpuNeed | None
-        if common.instruction_set not in assumed and (need := self._replacing(common)):
-            # In code that is built for a newer CPU, one instruction may tell how new.
-            found, encoding = self._sprinkled(newest, code.whole(), 1) or need, common
-        elif is_arm:
-            found, encoding = self._sprinkled(newest, code.sample, 2), newest
+        code = self._code
+        if code.family == "x86_64":
+            common, newest, need = encodings.AVX, encodings.AVX512, self._avx()
+            if not need:
+                return self._sprinkled(encodings.SSE4, [] if SSE4 in assumed else code.sample, _FEW)
         else:
-            return None if SSE4 in assumed else self._sprinkled(encodings.SSE4, code.sample, _FEW)
-        return found and found._replace(is_only_in_kernels=self._is_only_in_kernels(encoding))
+            common, newest = encodings.LSE, encodings.SVE
+            need = self._sprinkled(common, [] if LSE in assumed else code.sample, 2)
+        if need:
+            # In code that is built for a newer CPU, one instruction may tell how new.
+            need = self._sprinkled(newest, code.whole(), 1) or need
+        else:
+            common, need = newest, self._sprinkled(newest, code.sample, 2)
+        return need and need._replace(is_only_in_kernels=self._is_only_in_kernels(common))
 
     def _is_only_in_kernels(self, encoding: Encoding) -> bool:
         code = self._code
@@ -86,12 +87,12 @@ class _Study:
         """Whether the binary has any means to choose code by the CPU."""
         return may_test_cpu(self._code, self._image)
 
-    def _replacing(self, encoding: Encoding) -> CpuNeed | None:
-        """Return the need for an instruction set that takes the place of older instructions.
+    def _avx(self) -> CpuNeed | None:
+        """Return the need for AVX, if there is one.
 
         A compiler that may use AVX writes no more SSE, so their shares tell how it was called.
         """
-        functions = []
+        encoding, functions = encodings.AVX, []
         windows = sum(encoding.new.is_in(window.code) for window in self._code.sample)
         if windows and self._is_worth_counting(encoding, windows):
             sampled = self._code.functions_in(self._code.sample)
@@ -135,11 +136,13 @@ class _Study:
         others = sum(map(self._code.makes_calls, old))
         exported, exported_old = _users(encoding, self._code.exported_functions)
         offers_both = len(exported_old) >= _FEW
-        ratio = _RATIO_WITH_KERNELS if offers_both or self._code.has_ifuncs else _RATIO
+        is_library = self._image.role is Role.LIBRARY
+        has_kernels = offers_both or is_library or self._code.has_ifuncs
+        ratio = _RATIO_WITH_KERNELS if has_kernels else _RATIO
         if len(new) >= max(_MANY, ratio * others):
             return new
         # Only a library's callers could choose for it.
-        if not (offers_both and self._image.role is Role.LIBRARY) and not self._may_dispatch:
+        if not (offers_both and is_library) and not self._may_dispatch:
             return new
         is_at_the_front = exported and not exported_old and not exports_kernels(self._image)
         return new if len(new) >= max(_MANY, others) and is_at_the_front else []
@@ -216,7 +219,7 @@ class _Study:
         for window in windows:
             if self._image.format == "pe" and encoding.guard and encoding.guard.is_in(window.code):
                 return []  # the compiler tests for the set, so it was not told to assume it
-            places += _places(encoding, window)
+            places += _users(encoding, _places(encoding, window))[0]
         start, size = self._code.addresses.start, self._code.addresses.size
         return list(grouped(places, lambda p: (p.address - start) * _STRETCHES // size).values())
 

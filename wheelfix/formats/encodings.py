@@ -76,7 +76,7 @@ class Encoding(NamedTuple):
 
     instruction_set: InstructionSet
     new: Finder
-    # Finds what a compiler writes only if it may not use the set, where there is such a thing.
+    # Finds what a compiler writes only if it may not assume the set, where there is such a thing.
     old: Finder | None = None
     # Finds the widest forms, which kernels use and compilers mostly avoid.
     wide: Finder | None = None

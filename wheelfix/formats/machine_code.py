@@ -31,7 +31,6 @@ _X86_CALL = rb"(?s)(?:\xe8|\xff\x15)...[\x00-\x07\xf8-\xff]"
 _X86_BRANCH = rb"(?s)[\xe8\xe9](...[\x00\xff])"
 _ARM_END = rb"\xc0\x03\x5f\xd6"
 _ARM_CALL = rb"[\x94\x97]"  # the top byte of bl
-_ARM_BRANCH = rb"[\x14\x17\x94\x97]"
 
 
 class Function(NamedTuple):
@@ -173,12 +172,12 @@ class MachineCode:
 
     @cached_property
     def exported_and_called(self) -> list[Function]:
-        """The `exported_functions`, and the nearest of those that they call directly."""
+        """The `exported_functions`, and the nearest of those that x86 code calls directly."""
         functions = list(self.exported_functions)
         seen = {function.address for function in functions}
         for function in functions:
             own = Span.sized(function.address, len(function.code))
-            for target in self._branch_targets(function):
+            for target in _branch_targets(function):
                 if len(functions) >= _MOST_CALLED:
                     return functions
                 if target not in seen and self.addresses.holds(target) and not own.holds(target):
@@ -186,19 +185,13 @@ class MachineCode:
                     functions.append(self._function_at(target))
         return functions
 
-    def _branch_targets(self, function: Function) -> Iterator[int]:
-        address, code = function
-        if self.family == "x86_64":
-            for match in re.finditer(_X86_BRANCH, code):
-                yield address + match.end() + int.from_bytes(match[1], "little", signed=True)
-            return
-        for match in re.finditer(_ARM_BRANCH, code[3::4]):
-            at = 4 * match.start()
-            words = int.from_bytes(code[at : at + 3], "little") - (code[at + 3] & 1) * (1 << 24)
-            yield address + at + 4 * words
-
     def makes_calls(self, function: Function) -> bool:
         """Does the function call another? The kernels that a CPU test selects seldom do."""
         if self.family == "x86_64":
             return bool(re.search(_X86_CALL, function.code))
         return bool(re.search(_ARM_CALL, function.code[3::4]))
+
+
+def _branch_targets(function: Function) -> Iterator[int]:
+    for match in re.finditer(_X86_BRANCH, function.code):
+        yield function.address + match.end() + int.from_bytes(match[1], "little", signed=True)

@@ -93,6 +93,8 @@ def test_a_windows_dll(tmp_path, target, flags, level, severities):
         # Its modules export the kernels that they choose between, and have more than fallbacks.
         ("blis==1.3.4", "manylinux2014_x86_64", "3.11", "x86-64"),
         ("blosc2==4.18.0", "win_amd64", "3.11", "x86-64"),
+        # Its kernels for newer CPUs have LSE atomics, and the rest call GCC's helpers for them.
+        ("ncnn==1.0.20261020", "manylinux_2_28_aarch64", "3.11", "armv8-a"),
         ("zttp==0.0.15", "win_amd64", "3.12", "x86-64-v4"),  # from Zig
         ("zttp==0.0.16", "win_amd64", "3.12", "x86-64"),
         ("zuvloop==0.0.1", "manylinux_2_28_aarch64", "3.14", "armv8-a+sve"),  # from Zig
