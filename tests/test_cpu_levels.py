@@ -95,6 +95,8 @@ def test_a_windows_dll(tmp_path, target, flags, level, severities):
         ("blosc2==4.18.0", "win_amd64", "3.11", "x86-64"),
         # Its kernels for newer CPUs have LSE atomics, and the rest call GCC's helpers for them.
         ("ncnn==1.0.20261020", "manylinux_2_28_aarch64", "3.11", "armv8-a"),
+        # Highway puts kernels for SVE in each of its source files.
+        ("pillow-jxl-plugin==1.3.8", "manylinux2014_aarch64", "3.11", "armv8-a"),
         ("zttp==0.0.15", "win_amd64", "3.12", "x86-64-v4"),  # from Zig
         ("zttp==0.0.16", "win_amd64", "3.12", "x86-64"),
         ("zuvloop==0.0.1", "manylinux_2_28_aarch64", "3.14", "armv8-a+sve"),  # from Zig
