@@ -12,6 +12,7 @@ from wheelfix.model.graph import Graph, SharedObject
 from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.rule import Rule
 
 RULE = Rule(
@@ -131,7 +132,7 @@ def _evidence(binary: SharedObject, need: CpuNeed) -> str:
 def _remedy(context: Context, need: CpuNeed) -> str:
     level = need.level
     flags = need.instruction_set.compiler_flags if need.example else f"-z {level} or -mneeded"
-    stating = f"pass --cpu-baseline {level}"
+    stating = f"pass {option('--cpu-baseline', level)}"
     if context.traits.shares_prefix and level in LEVELS["x86_64"]:
         stating = f"build with x86_64-microarch-level {level[-1]}"
     return f"Look in the build for {flags}. If that level is meant, {stating}."
