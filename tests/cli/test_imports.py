@@ -80,6 +80,13 @@ def test_a_wheel_that_links_to_no_other_project_costs_no_reading_of_projects(pro
     assert imported & PROJECT_CODE == set()
 
 
+def test_plain_code_costs_no_study_of_cpus_or_gpus(project):
+    imported = imported_by("repair", project.simple(), "-l", project.libs, "-w", project.root)
+    assert "formats.cpu_needs" in imported
+    costly = {"capstone", "formats.cpu_study", "formats.gpu", "rules.shared.cpu_variants"}
+    assert imported & costly == set()
+
+
 def test_repair_does_import_those(project):
     imported = imported_by("repair", project.simple(), "-l", project.libs, "--test", "--quiet")
     assert imported >= REPAIR_CODE

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from wheelfix.formats.decoding import decode, has_decoder
 from wheelfix.grouping import grouped
 from wheelfix.model.cpu_levels import FAMILIES, LEVELS, CpuNeed, rank
 from wheelfix.model.fixes import Proposal
@@ -124,6 +123,8 @@ def _findings(
 def _evidence(binary: SharedObject, need: CpuNeed) -> str:
     if not need.example:
         return "says so in its ISA note, which the loader enforces"
+    from wheelfix.formats.decoding import decode, has_decoder
+
     examples = decode(FAMILIES[binary.image.arch], need.example, 0) if has_decoder() else ()
     text = next((f"`{example.text}`" for example in examples), need.example[:6].hex(" "))
     return f"has instructions such as {text} with no test of the CPU"

@@ -11,7 +11,7 @@ from wheelfix.formats.elf.constructors import flushes_to_zero, read_constructors
 from wheelfix.formats.elf.cpus import CPUS
 from wheelfix.formats.elf.flaws import Flaw
 from wheelfix.formats.elf.gpu_code import gpu_code
-from wheelfix.formats.elf.image import ElfImage, ElfLinkage, SearchKind, Segment
+from wheelfix.formats.elf.image import GLIBC_SONAME, ElfImage, ElfLinkage, SearchKind, Segment
 from wheelfix.formats.elf.layout import (
     DF_1_PIE,
     DT,
@@ -106,7 +106,8 @@ def read_elf(source: Source, label: str, *, with_code: bool = True) -> Binary | 
         has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
-    parts = _code_parts(layout) if with_code else []
+    # Nearly every run reads glibc, which states its own level in a note.
+    parts = _code_parts(layout) if with_code and linkage.name != GLIBC_SONAME else []
     has_ifuncs = Flaw.GLIBC_RELOCATION in flaws or _GLOBAL_IFUNC in tables.infos
     code = largest_code(arch, source, parts, tables.function_addresses, constructors, has_ifuncs)
     return Binary((with_cpu_need(image, code),))
