@@ -106,8 +106,7 @@ def read_elf(source: Source, label: str, *, with_code: bool = True) -> Binary | 
         has_many_sections=len(layout.sections) != layout.header.section_count,
         has_stack_header=layout.program(PT.GNU_STACK) is not None,
     )
-    # Nearly every run reads glibc, which states its own level in a note.
-    parts = _code_parts(layout) if with_code and linkage.name != GLIBC_SONAME else []
+    parts = _code_parts(layout, linkage) if with_code else []
     has_ifuncs = Flaw.GLIBC_RELOCATION in flaws or _GLOBAL_IFUNC in tables.infos
     code = largest_code(arch, source, parts, tables.function_addresses, constructors, has_ifuncs)
     return Binary((with_cpu_need(image, code),))
@@ -288,8 +287,10 @@ def _notes(layout: Layout) -> Iterator[tuple[int, bytes]]:
                 yield kind, contents
 
 
-def _code_parts(layout: Layout) -> list[tuple[int, int, int]]:
+def _code_parts(layout: Layout, linkage: ElfLinkage) -> list[tuple[int, int, int]]:
     """Return (size, offset, address) of the sections of code or, without any, of the segments."""
+    if linkage.name == GLIBC_SONAME:
+        return []  # nearly every run reads it, and it states its own CPU level in a note
     code = [s for _, s in layout.program_sections if s.flags & SHF_EXECINSTR]
     parts = [(s.size, s.offset, s.address) for s in code if s.type != SHT.NOBITS]
     return parts or [(p.file_size, p.offset, p.address) for p in layout.loads if p.flags & PF_X]
