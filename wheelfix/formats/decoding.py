@@ -41,6 +41,14 @@ def decode(arch: str, code: bytes, address: int) -> Iterator[Instruction]:
     return map(Instruction._make, decoder.disasm_lite(code, address))
 
 
+def first_instruction(arch: str, code: bytes, address: int) -> str:
+    """Return the first instruction of `code` in backquotes, or "" if it cannot be decoded here."""
+    can_decode = arch in ("x86_64", "aarch64") and has_decoder()
+    if can_decode and (instruction := next(decode(arch, code, address), None)):
+        return f"`{instruction.text}`"
+    return ""
+
+
 def is_an_instruction(arch: str, code: bytes, offset: int) -> bool:
     """Does decoding from a little earlier lead, through valid instructions, to one at `offset`?"""
     # The second start is for when the first, inside an instruction, gives an invalid one.

@@ -123,10 +123,10 @@ def _findings(
 def _evidence(binary: SharedObject, need: CpuNeed) -> str:
     if not need.example:
         return "says so in its ISA note, which the loader enforces"
-    from wheelfix.formats.decoding import decode, has_decoder
+    from wheelfix.formats.decoding import first_instruction
 
-    examples = decode(FAMILIES[binary.image.arch], need.example, 0) if has_decoder() else ()
-    text = next((f"`{example.text}`" for example in examples), need.example[:6].hex(" "))
+    family = FAMILIES[binary.image.arch]
+    text = first_instruction(family, need.example, 0) or need.example[:6].hex(" ")
     return f"has instructions such as {text} with no test of the CPU"
 
 

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from wheelfix.archives.wheel.dll_setup import read_dll_setup
 from wheelfix.archives.wheel.python_text import STRING, find_in_code
+from wheelfix.host.source import read_if_readable
+from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import Call, NameSource, PythonSource
 
 LARGEST_SOURCE = 128 << 20  # each is held whole, and a small wheel can inflate to gigabytes
@@ -45,6 +47,12 @@ def is_too_large(path: str, size: int) -> bool:
     Callers must then assume that it may open any library.
     """
     return size > LARGEST_SOURCE and path.endswith(".py")
+
+
+def source_of(contents: Contents, member: Member) -> bytes:
+    """Return a Python file's bytes, from its wheel or from disk. Empty if it cannot be read."""
+    read = contents.read_member
+    return read(member) if read else read_if_readable(member.path) or b""
 
 
 def read_python(source: bytes, path: str) -> PythonSource | None:

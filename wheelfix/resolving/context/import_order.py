@@ -3,11 +3,9 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
-from pathlib import Path
 
 from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
-from wheelfix.archives.wheel.python_source import is_python
-from wheelfix.host.source import read_if_readable
+from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.model.package import Contents, Member
 from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.names import is_in_tests, with_parents
@@ -112,20 +110,21 @@ class ImportOrder:
         """Yield the modules whose text has any of the words, but not tests."""
         encoded = list(map(os.fsencode, words))
         for module, member in self._sources.items():
-            if not is_in_tests(member.path) and any(map(self._read(member).__contains__, encoded)):
+            if not is_in_tests(member.path) and any(
+                map(source_of(self._contents, member).__contains__, encoded)
+            ):
                 yield module
 
     def _uses_of(self, module: str) -> list[Use]:
         if module not in self._uses:
             member = self._sources[module]
-            source, package = self._read(member), self._contents.package_name(member.path)
+            source, package = (
+                source_of(self._contents, member),
+                self._contents.package_name(member.path),
+            )
             uses = read_uses(source, package)
             self._uses[module] = uses or read_uses_in_part(source, package, None) or []
         return self._uses[module]
-
-    def _read(self, member: Member) -> bytes:
-        read = self._contents.read_member
-        return read(member) if read else read_if_readable(Path(member.path)) or b""
 
     @cached_property
     def _sources(self) -> dict[str, Member]:

@@ -3,9 +3,8 @@
 import posixpath
 import re
 
-from wheelfix.archives.wheel.python_source import is_python
+from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.grouping import grouped
-from wheelfix.host.source import read_if_readable
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import without_hashes
@@ -53,7 +52,5 @@ class PythonCpuTests:
 
     def _text(self, member: Member) -> bytes:
         if member.path not in self._texts:
-            read = self._contents.read_member
-            text = read(member) if read else read_if_readable(member.path)
-            self._texts[member.path] = text or b""
+            self._texts[member.path] = source_of(self._contents, member)
         return self._texts[member.path]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wheelfix.errors import DamagedBinaryError
-from wheelfix.formats.decoding import decode, has_decoder
+from wheelfix.formats.decoding import LONGEST_INSTRUCTION, first_instruction
 from wheelfix.formats.elf.layout import Layout
 from wheelfix.host.os_calls import ending_signal
 from wheelfix.host.source import open_source
@@ -19,7 +19,6 @@ from wheelfix.systems.linux.sandbox.emulator import Emulator
 from wheelfix.systems.linux.sandbox.library_dirs import image_of
 from wheelfix.systems.linux.sandbox.root import Root
 
-_LONGEST = 15  # bytes in an instruction
 _X86_TRAPS = rb"\x67?\x0f[\x0b\xb9\xff]"  # ud2, ud1 and ud0
 # The instructions that are undefined on purpose. On other CPUs, those are zeros.
 _TRAPS = {
@@ -99,10 +98,10 @@ def _explanation(
             layout = Layout(source)
             if (address := layout.address_of(site.offset)) is None:
                 return None
-            code = layout.read_at_most(address, _LONGEST)
+            code = layout.read_at_most(address, LONGEST_INSTRUCTION)
     except (DamagedBinaryError, struct.error):
         return None
-    instruction = _spelt(image.arch, code, address)
+    instruction = first_instruction(image.arch, code, address) or f"the bytes {code[:8].hex(' ')}"
     where = (
         f"SIGILL came from {instruction} at {address:#x} in {culprit.label}{culprit.owner.value}"
     )
@@ -135,11 +134,3 @@ def _on_a_model(where: str, owner: Owner, model: str, may_have_it: bool) -> Ille
     }
     account = f"{where}. {model} lacks that instruction"
     return IllegalInstruction(account, remedies[owner], is_inconclusive=owner is Owner.SYSTEM)
-
-
-def _spelt(arch: str, code: bytes, address: int) -> str:
-    """Return the first instruction of `code` in assembly, or else its first bytes."""
-    can_decode = arch in ("x86_64", "aarch64") and has_decoder()
-    if can_decode and (instruction := next(decode(arch, code, address), None)):
-        return f"`{instruction.text}`"
-    return f"the bytes {code[:8].hex(' ')}"
