@@ -508,6 +508,15 @@ class Graph:
         """Maps each binary to the `Link`s for the libraries that it needs or dlopens, if any."""
         return grouped(self.links, lambda link: link.user)
 
+    @cached_property
+    def dependents(self) -> Mapping[SharedObject, list[SharedObject]]:
+        """Maps each library to the package's binaries that link to it."""
+        dependents: dict[SharedObject, list[SharedObject]] = {}
+        for link in self.links:
+            if link.library and link.user.in_package and not link.opened:
+                dependents.setdefault(link.library, []).append(link.user)
+        return dependents
+
     def reached_from(
         self, starts: Iterable[SharedObject], follows: Callable[[Link], bool] = lambda _: True
     ) -> set[SharedObject]:

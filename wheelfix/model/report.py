@@ -65,6 +65,7 @@ class Finding:
     fixable: bool = False  # a repair with the same options would fix it
     cause: str = ""  # shown instead of `problem` when findings with the same cause are merged
     package: str | None = None  # in an environment: the installed package that it is about
+    optional: bool = False  # it would be an error if most users loaded the file
 
     @property
     def message(self) -> str:

@@ -33,6 +33,7 @@ class LibraryRole(StrEnum):
     BUILT_IN = "built-in"
     WITH_PYTHON = "with-python"
     SAMPLE = "sample"
+    PLUGIN = "plugin"
     COMMON_NAME = "common-name"
     TUNED = "tuned"
 

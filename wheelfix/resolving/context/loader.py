@@ -17,6 +17,7 @@ class Loader(ABC):
 
     name: str  # for messages
     origin: str  # how a search path refers to its holder's directory
+    path_variable: str  # the environment variable with more directories to search
     passes_over: tuple[Miss, ...] = (Miss.ABSENT, Miss.UNSEEN)  # any other miss ends the search
     dlopen_uses_callers_paths = True
     expands_needed_names = True  # a needed name may be a path that starts with `origin`

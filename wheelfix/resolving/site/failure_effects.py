@@ -6,6 +6,7 @@ need whatever it may name.
 
 import os
 import posixpath
+import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.resolving.context.context import Context
 
 # Users do not import the modules below these names, so their imports are ignored.
-_NOT_IMPORTED = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
+NOT_IMPORTED = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
 _WAYS_TO_OPEN = (b"ctypes", b"cffi", b"load_library")
 
 
@@ -43,7 +44,7 @@ class FailureEffects:
         survived: dict[str, set[FailureEffect]] = {}
         pending = [name]
         for failing in pending:
-            for importer, failure_effect in self._importers_of(failing):
+            for importer, failure_effect in self.importers_of(failing):
                 if failure_effect is not FailureEffect.REQUIRED:
                     survived.setdefault(failing, set()).add(failure_effect)
                     continue
@@ -61,31 +62,49 @@ class FailureEffects:
         Return None if no string in the Python source names the file. Tests, examples and benchmarks
         are ignored.
         """
-        stem = binary.file_name.partition(".")[0].removeprefix(self._context.naming.prefix)
-        effects = set()
-        for member, source in self._sources.items():
-            if source is not None and os.fsencode(stem) not in source:
-                continue
-            spellings = {binary.file_name}
-            # Code that opens libraries often adds each system's prefix and suffix at run time, so
-            # the bare stem counts too.
-            if source and any(way in source for way in _WAYS_TO_OPEN):
-                spellings |= {stem, binary.file_name.partition(".")[0]}
-            if source and not any(os.fsencode(spelling) in source for spelling in spellings):
-                continue
-            at_worst = Use(binary.file_name, FailureEffect.REQUIRED, is_import=False)
-            for use in self._uses(member, at_worst, os.fsencode(stem)):
-                text = posixpath.basename(use.name)
-                if not use.is_import and (text in spellings or text.rstrip(".") in spellings):
-                    effects.add(use.failure_effect)
-        return _worst(effects)
+        return _worst({effect for _, effect in self.namers_of(binary)})
 
-    def _importers_of(self, name: str) -> Iterator[tuple[str, FailureEffect]]:
-        last = name.rpartition(".")[2]
+    def namers_of(self, binary: SharedObject) -> Iterator[tuple[str, FailureEffect]]:
+        """Yield each module with a string that names the file, and the effect if that fails."""
         for member, source in self._sources.items():
+            at_worst = Use(binary.file_name, FailureEffect.REQUIRED, is_import=False)
+            for word, spellings in self._spellings(binary, source):
+                for use in self._uses(member, at_worst, os.fsencode(word)):
+                    text = posixpath.basename(use.name)
+                    if not use.is_import and (text in spellings or text.rstrip(".") in spellings):
+                        yield self._context.contents.module_name(member.path), use.failure_effect
+
+    def _spellings(
+        self, binary: SharedObject, source: bytes | None
+    ) -> Iterator[tuple[str, set[str]]]:
+        """Yield the strings by which the source may name a file, with the word that they share."""
+        name, bare = binary.file_name, binary.file_name.partition(".")[0]
+        stem = bare.removeprefix(self._context.naming.prefix)
+        if source is None:
+            yield stem, {name}
+            return
+        if os.fsencode(stem) in source:
+            # Code often adds each system's suffix at run time, and its prefix if it opens the file.
+            spellings = {name, bare} if bare != stem else {name}
+            if _opens_libraries(source):
+                spellings |= {stem, bare}
+            if any(os.fsencode(spelling) in source for spelling in spellings):
+                yield stem, spellings
+        pattern = f"*{posixpath.splitext(name)[1]}"
+        if binary.is_library and os.fsencode(pattern) in source and _opens_libraries(source):
+            folder = os.fsencode(posixpath.basename(binary.directory))
+            if re.search(rb"""["'/]%b["'/]""" % re.escape(folder), source):
+                yield pattern, {pattern}  # it opens every library of the folder
+
+    def importers_of(self, name: str) -> Iterator[tuple[str, FailureEffect]]:
+        """Yield each Python module that imports the module `name`, and the effect if that fails."""
+        last = name.rpartition(".")[2]
+        word = os.fsencode(last)
+        for member, source in self._sources.items():
+            if source is not None and word not in source:
+                continue
             importer = self._context.contents.module_name(member.path)
-            may_name_it = source is None or os.fsencode(last) in source
-            if not may_name_it or _is_within(importer, name):
+            if _is_within(importer, name):
                 continue
             for use in self._uses(member, Use(name, FailureEffect.REQUIRED)):
                 # Some source still imports a module of its own folder by its bare name, as in
@@ -135,7 +154,7 @@ class FailureEffects:
             is_code = path.endswith(".py") or (is_bytecode and path[:-1] not in contents.members)
             if not is_code or not contents.in_site_packages(path):
                 continue
-            if _NOT_IMPORTED.isdisjoint(contents.module_name(path).split(".")[1:]):
+            if NOT_IMPORTED.isdisjoint(contents.module_name(path).split(".")[1:]):
                 is_read = not is_too_large(path.removesuffix("c"), member.size)
                 sources[member] = self.read(member) if is_read else None
         return sources
@@ -147,6 +166,10 @@ class FailureEffects:
         with if_readable(), open(self._context.tree.on_disk(member.path) or "", "rb") as file:
             return file.read()
         return b""
+
+
+def _opens_libraries(source: bytes) -> bool:
+    return any(way in source for way in _WAYS_TO_OPEN)
 
 
 def _is_within(name: str, module: str) -> bool:

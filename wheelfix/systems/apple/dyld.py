@@ -17,6 +17,7 @@ class Dyld(UnixLoader):
 
     name = "dyld"
     origin = "@loader_path"
+    path_variable = "DYLD_LIBRARY_PATH"
     passes_over = tuple(Miss)
     any_searched_name = f"{RPATH}any"
     is_depth_first = True

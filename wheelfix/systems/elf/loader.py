@@ -30,6 +30,7 @@ class ElfLoader(UnixLoader):
     """A loader of ELF files, which expands $ORIGIN in search paths."""
 
     origin = "$ORIGIN"
+    path_variable = "LD_LIBRARY_PATH"
 
     def expand(self, entry: str, directory: str) -> str:
         return directory.join(_around_origin(entry)) if "$" in entry else entry

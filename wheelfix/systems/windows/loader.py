@@ -31,6 +31,7 @@ class WindowsLoader(Loader):
 
     name = "Windows"
     origin = "$ORIGIN"
+    path_variable = "PATH"
     passes_over = (Miss.ABSENT, Miss.UNSEEN, Miss.OTHER_CPU)
     dlopen_uses_callers_paths = False
     expands_needed_names = False

@@ -1,0 +1,29 @@
+"""Read the commands that an installer makes from a wheel's entry_points.txt."""
+
+import re
+from typing import NamedTuple
+
+from wheelfix.archives.wheel.python_source import source_of
+from wheelfix.model.package import Contents
+
+_SECTION = r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)"
+_SCRIPT = r"(?m)^[ \t]*([^\s=#;]+)[ \t]*=[ \t]*([\w.]+)"
+
+
+class Script(NamedTuple):
+    """A command, and the module that has the function which it calls."""
+
+    name: str
+    module: str
+
+
+def console_scripts(contents: Contents) -> list[Script]:
+    """Return the wheel's console and GUI scripts."""
+    path = f"{contents.site_packages}/{contents.info_directory}/entry_points.txt"
+    if path not in contents.members:
+        return []
+    text = source_of(contents, contents.members[path]).decode("utf-8-sig", errors="replace")
+    lines = (
+        line for section in re.findall(_SECTION, text) for line in re.findall(_SCRIPT, section)
+    )
+    return [Script(name, module) for name, module in lines]
