@@ -18,7 +18,7 @@ CORE = "from . import core\n"
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """All but `core`, `good` and `hello` need librare, which is in no wheel unless a test says so."""
+    """All but `core`, `good` and `hello` need librare, which most of the wheels lack."""
     top = tmp_path_factory.mktemp("faults")
     rare = library(top / "site/librare.so.1", returns("rare", 42))
     return {

@@ -74,6 +74,7 @@ def fetch_wheel(requirement, *platforms, python=_PYTHON):
     """Download a published wheel, once. The default is this Python, on x86-64 with glibc."""
     platforms = platforms or manylinux("x86_64")
     command = [sys.executable, "-m", "pip", "download", "-qq", "--no-deps", "--only-binary=:all:"]
+    command += ["--ignore-requires-python"] * ("==" in requirement)
     command += [f"--python-version={python}", *(f"--platform={p}" for p in platforms), requirement]
     name = f"wheels/{requirement}-{platforms[0]}-{python}"
     home = cached(name, lambda directory: sh(*command, "--dest", directory))

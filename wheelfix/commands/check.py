@@ -24,7 +24,7 @@ def check_one(run: Run, path: Path, may_test: bool = False) -> PackageReport:
 
             shown = with_fetched_requirements(run, shown)
         if _may_have_optional_faults(shown):
-            from wheelfix.commands.optional_faults import with_optional_faults
+            from wheelfix.judging.optional_faults import with_optional_faults
 
             shown = with_optional_faults(shown)
         report = summarise(path, shown)
@@ -56,7 +56,7 @@ def _with_load_test(
     with staging_directory(Path(tempfile.gettempdir())) as staging, package.workers:
         tested = run_load_test(run, package, verdict, Revision(), left, staging)
     if any(finding.optional for finding in report.findings):
-        from wheelfix.commands.optional_faults import with_known_failures
+        from wheelfix.judging.optional_faults import with_known_failures
 
         tested = with_known_failures(shown, tested)
     status = Status.FAILED if errors_among(tested) else report.status

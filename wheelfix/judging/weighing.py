@@ -48,6 +48,11 @@ def weighed_findings(context: Context, proposals: Iterable[Proposal]) -> list[Fi
     return [proposal.finding for proposal in weigh(context, proposals)]
 
 
+def as_optional(error: Finding) -> Finding:
+    """Return an error as the warning that it is where only an optional part has the fault."""
+    return replace(error, severity=Severity.WARNING, optional=True)
+
+
 def _severity(context: Context, proposal: Proposal) -> Severity | None:
     """Return a finding's final severity, or None if the finding is switched off.
 

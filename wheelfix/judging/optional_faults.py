@@ -7,6 +7,7 @@ from functools import cached_property
 
 from wheelfix.grouping import grouped
 from wheelfix.judging.verdict import Verdict
+from wheelfix.judging.weighing import as_optional
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import from_links
@@ -82,7 +83,7 @@ def _may_be_eased(context: Context, proposal: Proposal) -> bool:
 
 def _warning(error: Finding, before: str = "is an optional part, and ", after: str = "") -> Finding:
     problem, cause = (text and before + text + after for text in (error.problem, error.cause))
-    return replace(error, severity=Severity.WARNING, problem=problem, cause=cause, optional=True)
+    return replace(as_optional(error), problem=problem, cause=cause)
 
 
 class _Faults:
@@ -187,4 +188,4 @@ class _Faults:
         else:
             remedy += f"`wheelfix repair` needs --lib-path DIR, or {option('--exclude', name)}."
         problem = f"is an optional part, which loads only where the user has {name}"
-        return replace(_warning(error), problem=problem, remedy=remedy, cause="")
+        return replace(as_optional(error), problem=problem, remedy=remedy, cause="")
