@@ -5,8 +5,18 @@ import shutil
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import refused, repair
-from tests.support.linux import CROSS, MUSL, PPC64, RISCV64, dynamic, opens, returns
+from tests.support.cli import check, refused, repair
+from tests.support.linux import (
+    AARCH64,
+    CROSS,
+    MUSL,
+    PPC64,
+    RISCV64,
+    dynamic,
+    library,
+    opens,
+    returns,
+)
 
 
 @pytest.mark.parametrize("toolchain", [*CROSS, MUSL], ids=lambda t: t.compiler)
@@ -74,3 +84,22 @@ def test_musl_inherits_runpath(project):
     assert MUSL.call(project.unpack(wheel) / "demo/core.so") == 42
     outcome = repair(wheel)
     assert (outcome.rules("error"), outcome.rules("warning")) == (set(), {"unreachable-library"})
+
+
+def test_a_library_for_another_cpu_is_a_fault_where_python_opens_it(project):
+    foreign = AARCH64.library(project.build / "arm/libsort.so.3", returns("value", 42))
+    files = {"demo/core.so": project.module(returns("value", 1)), "demo/libsort.so.3": foreign}
+
+    def checked(source, more=None):
+        more = {"demo/__init__.py": source} | (more or {})
+        wheel = project.wheel(files | more, platform="manylinux_2_34_x86_64")
+        (finding,) = check(wheel, expect=None).found("wrong-architecture")
+        return finding["severity"], project.install(wheel).run("import demo").returncode
+
+    opening = "import ctypes, pathlib; ctypes.CDLL(next(pathlib.Path(*__path__).glob('libsort.*')))"
+    assert checked(opening) == ("error", 1)
+    assert checked(f"def sort(): {opening}") == ("warning", 0)
+    assert checked("") == ("note", 0)
+    native = library(project.build / "libsort.so.3", returns("value", 42))
+    choosing = "import ctypes; ctypes.CDLL(__path__[0] + '/x86/' + 'libsort.so.3')"
+    assert checked(choosing, {"demo/x86/libsort.so.3": native}) == ("note", 0)

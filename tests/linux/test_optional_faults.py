@@ -243,3 +243,19 @@ def test_macos_and_windows_wheels_have_optional_parts_too(project, tmp_path):
     build.module(source="int f(void) { return 1; }")
     build.dll("plug.dll", 1, "h", "g", build.dll("rare.dll"), into=build.tree / "demo")
     assert is_a_warning(build.wheel())
+
+
+def test_a_library_that_is_named_after_a_required_project_may_come_with_it(project, built):
+    def user_of(name, source, requires):
+        theirs = library(project.build / name, returns("rare", 42))
+        core = extension(project.build / "core.so", USES_RARE, theirs)
+        files = {"demo/__init__.py": source, "demo/core.so": core}
+        return project.wheel(files, requires=requires, **PORTABLE)
+
+    first = "import rare_ffi\n" + CORE
+    packed = user_of("librare_ffi.so", first, ["the-rare-ffi"])
+    assert "loads only if the-rare-ffi has that" in check(packed).says("missing-library", "warning")
+    refused(packed)
+    assert not is_a_warning(user_of("librare_ffi.so", first, ["other"]))
+    assert not is_a_warning(user_of("librare_ffi.so", CORE + "import rare_ffi", ["the-rare-ffi"]))
+    assert not is_a_warning(user_of("librare_ffi.so.1", first, ["the-rare-ffi"]))

@@ -67,3 +67,19 @@ def test_with_no_mutex_it_is_a_warning(build, old):
     outcome = cli.repair(build.wheel(), "-l", old)
     assert outcome.rules("warning") == {"symbol-version"}
     assert build.prints(outcome.output) == "42"
+
+
+def test_a_mutex_is_named_where_the_runtime_is_left_to_the_user(build):
+    excluding = "--exclude", "msvcp140.dll"
+    said = cli.check(locking_wheel(build, 44), *excluding).says("symbol-version", "warning")
+    assert "calls _Mtx_lock, which crashes if the user's msvcp140.dll is from before 14.40" in said
+    assert not cli.check(locking_wheel(build, 39), *excluding).found("symbol-version")
+
+
+def test_a_mutex_that_the_runtime_initialises_suits_an_old_one(build, old):
+    source = """void _Mtx_init_in_situ(void *, int); int _Mtx_lock(void *); static void *mutex[10];
+    int f(void) { _Mtx_init_in_situ(mutex, 2); return 42 + _Mtx_lock(mutex); }"""
+    stub = build.stub("MSVCP140.dll", "_Mtx_lock", "_Mtx_init_in_situ")
+    pe.with_linker(build.module(stub, source=source), 14, 44)
+    assert not cli.check(build.wheel(), "--exclude", "msvcp140.dll").found("symbol-version")
+    assert build.prints(cli.repair(build.wheel(), "-l", old).output) == "42"

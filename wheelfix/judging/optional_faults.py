@@ -12,10 +12,12 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Finding, Route, Severity
+from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.audience import Audience, Users, with_dependents
 from wheelfix.resolving.site.wrappers import wrapper_of
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.project_libraries import is_imported_first
 
 _OF_LIBRARIES = ("missing-library", "external-library", "dlopen-library", "unreachable-library")
 _OF_THE_TAG = ("symbol-version", "deployment-target")
@@ -116,6 +118,10 @@ class _Faults:
         for error in alike:
             if wrapper := self._wrapper_for(error):
                 yield error, _warning(error, "", f", unless {wrapper} gives it one")
+            elif project := self._likely_provider(error):
+                problem = f"needs {error.subject}, and loads only if {project} has that"
+                remedy = "To verify that, pass that project's wheel to --with."
+                yield error, replace(as_optional(error), problem=problem, remedy=remedy)
             else:
                 victims[error] = self._victims(error)
         users = self._audience.of({binary for each in victims.values() for binary in each})
@@ -170,6 +176,26 @@ class _Faults:
         groups = self._groups_that_fail(error) if error.rule == "unreachable-library" else []
         wrappers = [self._wrappers.get(group.root, "") for group in groups]
         return min(wrappers, default="")
+
+    def _likely_provider(self, error: Finding) -> str:
+        """Return an unknown required project that a lacking library is named after, or "".
+
+        The wheel must import a package of the library's name first. A name with a version is a
+        system library's, which such a project only wraps.
+        """
+        context, name = self._context, posixpath.basename(error.subject)
+        if not self._is_a_lack(error) or name.count(".") != 1 or error.subject.startswith("/"):
+            return ""
+        package = name.partition(".")[0].removeprefix(context.naming.prefix)
+        entries = [group.root for group in self._groups_that_fail(error)]
+        for required in context.projects.requirements:
+            project = required.project
+            is_known = context.projects.known(project) or project in context.installation.at_hand
+            if is_known or required.extras or normalise_project(package) not in project:
+                continue
+            if all(is_imported_first(context, entry, (package,)) for entry in entries):
+                return project
+        return ""
 
     @cached_property
     def _wrappers(self) -> dict[SharedObject, str]:

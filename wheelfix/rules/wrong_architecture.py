@@ -6,18 +6,19 @@ from collections.abc import Iterator
 from wheelfix.formats.reading import is_foreign_binary
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
-from wheelfix.model.graph import Graph, Link
+from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route
+from wheelfix.model.sources import FailureEffect
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.rule import Rule
+from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
     name="wrong-architecture",
     summary="A binary or a slice that does not fit the tag",
-    scope="A helper for another machine is only a note.",
+    scope="A helper for another machine is only a note, unless Python source needs it.",
     symptom="cannot open shared object file; incompatible architecture.",
     cause="A file for another CPU or libc got into the build.",
     fix="Build it for the target. repair narrows a macOS tag to the slices that are there.",
@@ -32,6 +33,7 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
     It is normally an error. It is a note if users would not run the binary, if it is a program that
     the target can emulate, if the package has a native build of the same module, or if it is a
     Windows DLL on another system. Windows programs there, such as pip's launchers, are skipped.
+    A binary that a wheel's Python source names is at least a warning, unless it has a native build.
     """
     own = context.files.own
     native = {binary.path for binary in own}
@@ -49,6 +51,10 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
         if _is_meant_to_run(context, member) and not may_stay:
             problem = f"is built for {built_for}, and the package is for {wanted}"
             yield RULE.error(member.name, problem, "Build it for the target.")
+        elif not may_stay and (effect := _effect_on_python(context, member)):
+            problem = f"is built for {built_for}, and the package has no build of it for {wanted}"
+            severity = error_if(effect is FailureEffect.REQUIRED)
+            yield RULE.found(severity, member.name, problem, "Build it for the target.")
         else:
             problem = f"is built for {built_for}, not {wanted}, so it was not examined"
             yield RULE.unverified(member.name, problem)
@@ -83,6 +89,25 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
         return False
     is_on_a_path = posixpath.dirname(member.path) in (f"{root}/bin", f"{root}/lib")
     return image.role is Role.EXTENSION or is_on_a_path
+
+
+def _effect_on_python(context: Context, member: Member) -> FailureEffect | None:
+    """Return what becomes of a wheel's Python source that names a binary for another machine.
+
+    Return None if the source has a native binary to choose instead: another library or program that
+    is in the same folder, or that has the same name.
+    """
+    assert member.binary
+    binary = SharedObject(member, member.binary.images[0], Location.PACKAGE)
+    if not context.traits.has_tags or context.is_sample(binary):
+        return None
+    alike = (other for other in context.files.own if other.image.role is binary.image.role)
+    if any(b.directory == binary.directory or b.file_name == binary.file_name for b in alike):
+        return None
+    from wheelfix.resolving.site.failure_effects import FailureEffects
+
+    effect = FailureEffects(context, ()).on_file(binary)
+    return None if effect is FailureEffect.GUARDED else effect
 
 
 @RULE.check_each(topics.NEEDS)

@@ -71,6 +71,7 @@ class Family(NamedTuple):
     interchangeable: bool = False
     changed_in: str = ""
     changed_symbols: tuple[str, ...] = ()
+    unchanged_with: tuple[str, ...] = ()
     single: str = ""
     symbols: tuple[str, ...] = ()
     unique_symbols: tuple[str, ...] = ()

@@ -71,7 +71,7 @@ class FailureEffects:
             for word, spellings in self._spellings(binary, source):
                 for use in self._uses(member, at_worst, os.fsencode(word)):
                     text = posixpath.basename(use.name)
-                    if not use.is_import and (text in spellings or text.rstrip(".") in spellings):
+                    if not use.is_import and (text in spellings or text.rstrip(".*") in spellings):
                         yield self._context.contents.module_name(member.path), use.failure_effect
 
     def _spellings(

@@ -132,7 +132,7 @@ class Fit:
         """Return why the platform tag `text` is wrong for the package, or None if it fits."""
         tag = parse_linux_tag(text)
         if tag is None:
-            return TagViolation("it holds Linux binaries")
+            return TagViolation(f"it holds binaries for Linux {self._platform.arch}")
         if tag.family == "linux":
             return None
         if tag.arch != self._platform.arch:
