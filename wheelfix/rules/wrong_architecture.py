@@ -8,7 +8,7 @@ from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.report import Route
+from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import FailureEffect
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
@@ -48,12 +48,8 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
             continue
         built_for = listing(image.description for image in member.binary.images)
         may_stay = is_foreign or context.system.emulates(first) or _import_name(member) in modules
-        if _is_meant_to_run(context, member) and not may_stay:
+        if not may_stay and (severity := _severity(context, member)):
             problem = f"is built for {built_for}, and the package is for {wanted}"
-            yield RULE.error(member.name, problem, "Build it for the target.")
-        elif not may_stay and (effect := _effect_on_python(context, member)):
-            problem = f"is built for {built_for}, and the package has no build of it for {wanted}"
-            severity = error_if(effect is FailureEffect.REQUIRED)
             yield RULE.found(severity, member.name, problem, "Build it for the target.")
         else:
             problem = f"is built for {built_for}, not {wanted}, so it was not examined"
@@ -91,12 +87,14 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
     return image.role is Role.EXTENSION or is_on_a_path
 
 
-def _effect_on_python(context: Context, member: Member) -> FailureEffect | None:
-    """Return what becomes of a wheel's Python source that names a binary for another machine.
+def _severity(context: Context, member: Member) -> Severity | None:
+    """Return how bad a binary for another machine is, or None if it is only a helper.
 
-    Return None if the source has a native binary to choose instead: another library or program that
-    is in the same folder, or that has the same name.
+    One that a wheel's Python source names is needed, unless the source has a native binary to
+    choose instead: a library or program that is in the same folder, or that has the same name.
     """
+    if _is_meant_to_run(context, member):
+        return Severity.ERROR
     assert member.binary
     binary = SharedObject(member, member.binary.images[0], Location.PACKAGE)
     if not context.traits.has_tags or context.is_sample(binary):
@@ -107,7 +105,9 @@ def _effect_on_python(context: Context, member: Member) -> FailureEffect | None:
     from wheelfix.resolving.site.failure_effects import FailureEffects
 
     effect = FailureEffects(context, ()).on_file(binary)
-    return None if effect is FailureEffect.GUARDED else effect
+    if effect in (None, FailureEffect.GUARDED):
+        return None
+    return error_if(effect is FailureEffect.REQUIRED)
 
 
 @RULE.check_each(topics.NEEDS)
