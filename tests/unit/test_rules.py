@@ -11,6 +11,7 @@ from tests.support.made_up import (
     SITE_PACKAGES,
     File,
     conda_package,
+    dll,
     elf,
     findings,
     fixes,
@@ -480,6 +481,13 @@ def no_signature_on_arm64(machine):
 @case("code-signature", "warning", CORE, Rewrite)
 def stale_signature_on_x86_64(machine):
     return with_signatures(machine, "x86_64", Signature.STALE, Signature.NONE)
+
+
+@case("debug-runtime", "warning", "demo/msvcp140d.dll")
+def debug_runtime_in_a_wheel(machine):
+    names = ("msvcp140d.dll", "msvcp140.dll")
+    files = ((dll("demo/core.pyd", [name]), dll(f"demo/{name}")) for name in names)
+    return [machine.judge(wheel(*each, tag="win_amd64")) for each in files]
 
 
 @case("deployment-target", "error", CORE, Retag)

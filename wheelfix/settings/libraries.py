@@ -32,6 +32,8 @@ class LibraryRole(StrEnum):
     RUNTIME = "runtime"
     BUILT_IN = "built-in"
     WITH_PYTHON = "with-python"
+    DEBUG_RUNTIME = "debug-runtime"
+    NOT_REDISTRIBUTABLE = "not-redistributable"
     SAMPLE = "sample"
     COMMON_NAME = "common-name"
     TUNED = "tuned"

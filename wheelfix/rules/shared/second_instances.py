@@ -5,17 +5,22 @@ import posixpath
 from wheelfix.model.graph import Link, Location
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.developer_libraries import why_users_lack
 from wheelfix.rules.shared.unmet_needs import needs_or_opens
+from wheelfix.settings.libraries import LibraryRole
 
 
 def why_not_copied(context: Context, link: Link) -> tuple[str, str] | None:
     """Return the problem and the remedy if a library to be copied is an unrequired project's.
 
-    Return None if it may be copied, as when --include names it.
+    The same goes for a debug runtime. Return None if the library may be copied, as when --include
+    names it.
     """
     name = posixpath.basename(link.name)
     if context.projects.is_included(name):
         return None
+    if context.has_role(name, LibraryRole.DEBUG_RUNTIME):
+        return why_users_lack(context, link)
     if not (project := _installed_owner(context, link) or _imported_owner(context, link)):
         return None
     needs = f"{needs_or_opens(link)} {name} from {project}"

@@ -111,6 +111,8 @@ class WindowsPlatform(Platform):
         context = self.context
         if not context.contents.site_packages or any(lookup.found_in(context.search_order.asked)):
             return False
+        if context.has_role(name, LibraryRole.DEBUG_RUNTIME):
+            return False  # no project may pass it on
         if context.projects.providing(name):
             return False  # its very folder is known, so a repair can lead there
         itself, requirements = context.contents.project, context.installation.requirements

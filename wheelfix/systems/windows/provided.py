@@ -25,7 +25,9 @@ def comes_with_python(libraries: Libraries, name: str, contents: Contents) -> bo
         return False
     if libraries.has_role(name, LibraryRole.PYTHON):
         return True
-    if not libraries.has_role(name, LibraryRole.WITH_PYTHON):
+    # A package with no tags is taken to be for an ordinary Python, and not for a debug build.
+    is_debug = libraries.has_role(name, LibraryRole.DEBUG_RUNTIME) and any(_oldest_tags(contents))
+    if not is_debug and not libraries.has_role(name, LibraryRole.WITH_PYTHON):
         return False
     globs = [glob for family in libraries.families_of([name]) for glob in family.pythons]
     return all(matches_any(tag, globs) for tag in _oldest_tags(contents))
