@@ -262,6 +262,16 @@ def without_padding(path):
     amend(path, change)
 
 
+def with_full_header(path, slack=0):
+    """A longer DOS stub pushes the section table to `slack` bytes before the first section."""
+    image = pefile.PE(data=(data := bytearray(path.read_bytes())))
+    start, end = image.DOS_HEADER.e_lfanew, image.sections[-1].get_file_offset() + 40
+    shift = image.OPTIONAL_HEADER.SizeOfHeaders - slack - end
+    data[start : end + shift] = bytes(shift) + data[start:end]
+    struct.pack_into("<I", data, 60, start + shift)
+    path.write_bytes(data)
+
+
 def without_header_room(path):
     image = pefile.PE(data=(data := bytearray(path.read_bytes())))
     end = image.sections[-1].get_file_offset() + 40

@@ -65,6 +65,35 @@ def test_bound_imports_are_dropped_and_make_room(build):
     assert not pefile.PE(data=repaired_core(build)).OPTIONAL_HEADER.DATA_DIRECTORY[11].Size
 
 
+@pytest.mark.parametrize("slack", [0, 32])
+def test_a_full_header_grows_and_the_symbols_are_still_found(build, slack):
+    def debug_data(image):
+        entries = (entry.struct for entry in image.DIRECTORY_ENTRY_DEBUG)
+        return [image.__data__[each.PointerToRawData :][: each.SizeOfData] for each in entries]
+
+    core = build.module(build.dll(), "/debug:dwarf", "/lldmingw")
+    pe.without_padding(core)
+    pe.with_full_header(core, slack)
+    pe.with_signature(core)
+    old, symbols = pefile.PE(data=core.read_bytes()), cli.sh(cli.tool("llvm-nm"), core)
+    assert "PyInit_core" in symbols
+    assert debug_data(old)[0].startswith(b"RSDS")
+    assert "DLL load failed" in build.fails(build.wheel())
+
+    core.write_bytes(repaired_core(build))
+    new = pefile.PE(data=core.read_bytes())
+    assert new.OPTIONAL_HEADER.SizeOfHeaders == old.OPTIONAL_HEADER.SizeOfHeaders + 512
+    assert debug_data(new) == debug_data(old)
+    assert cli.sh(cli.tool("llvm-nm"), core) == symbols
+
+
+def test_a_header_does_not_grow_into_the_first_section(build):
+    core = build.module(build.dll(), "/filealign:4096")
+    pe.without_padding(core)
+    pe.with_full_header(core)
+    assert "header is too full" in repr(cli.refused(build.wheel(), "-l", build.libs))
+
+
 def test_with_no_room_at_all_it_is_refused_and_the_remedy_works(build):
     core = build.module(build.dll())
     pe.without_padding(core)

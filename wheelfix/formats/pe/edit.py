@@ -1,4 +1,4 @@
-"""Change what a PE file imports. New names go in new space, so no code or data moves."""
+"""Change what a PE file imports. New names go in new space, so no address changes."""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -38,12 +38,15 @@ def edit_pe(original: Path, target: Path, changes: Changes, label: str) -> None:
         layout = Layout(source)
         overlay = kept_overlay(layout)
         room, patches, content = _plan(layout, changes, label)
+        split = min(layout.section_table.end, overlay.start)
         with target.open("wb") as file:
-            file.writelines(chunks(source, 0, overlay.start))
+            file.writelines(chunks(source, 0, split))
+            file.write(bytes(room.header_growth))
+            file.writelines(chunks(source, split, overlay.start - split))
             file.write(bytes(room.inserted))
             file.writelines(chunks(source, overlay.start, overlay.size))
             for offset, data in (*patches.items(), (room.offset, content)):
-                file.seek(offset)
+                file.seek(offset + room.header_growth if offset > split else offset)
                 file.write(data)
     if layout.checksum:
         with open_source(target) as edited:

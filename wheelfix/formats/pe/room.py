@@ -8,6 +8,7 @@ from wheelfix.errors import UnfixableError
 from wheelfix.formats.pe.layout import (
     DISCARDABLE,
     EXECUTABLE,
+    HEADERS_SIZE_AT,
     HOLDS_DATA,
     IMAGE_SIZE_AT,
     READABLE,
@@ -25,6 +26,7 @@ _NEW_SECTION = b".wfix"
 _PAGE, _LARGEST_FILE_ALIGNMENT, _LARGEST_IMAGE = 4096, 1 << 16, 1 << 31
 _DEBUG_ENTRY = struct.Struct("<24xI")  # a debug entry's last field, its data's file offset
 _MOST_DEBUG_ENTRIES = 1000
+_VIRTUAL_SIZE_AT, _FILE_OFFSET_AT = 8, 20  # in a section's header
 
 
 class Room(NamedTuple):
@@ -34,6 +36,7 @@ class Room(NamedTuple):
     offset: int
     patches: dict[int, bytes]  # the new bytes for header fields, by file offset
     inserted: int = 0  # bytes to put between the sections and the overlay
+    header_growth: int = 0  # bytes to put after the section table. No offset above counts them
 
 
 def find_room(layout: Layout, size: int, label: str, *, writable: bool) -> Room:
@@ -57,7 +60,7 @@ def _in_padding(layout: Layout, size: int) -> Iterator[Room]:
             continue
         used = section.virtual_size
         if not any(layout.source.read(section.offset + used, end - used)):
-            size_at = layout.section_table.start + number * SECTION.size + 8
+            size_at = layout.section_table.start + number * SECTION.size + _VIRTUAL_SIZE_AT
             patches = {size_at: struct.pack("<I", end)}
             yield Room(section.address + start, section.offset + start, patches)
 
@@ -76,7 +79,9 @@ def _in_a_new_section(layout: Layout, size: int, label: str, rights: int) -> Roo
     overlay = layout.end_of_sections
     address = round_up(layout.image_size, layout.section_alignment)
     offset = round_up(overlay, layout.file_alignment)
-    if obstacle := _obstacle(layout, address, offset):
+    is_full = _header_slack(layout) < SECTION.size
+    growth = round_up(SECTION.size, layout.file_alignment) if is_full else 0
+    if obstacle := _obstacle(layout, address, offset, growth):
         raise UnfixableError(
             f"has no room for the names of its DLLs: {obstacle}",
             "Link it again, and run no packer on it before the repair. Or pass --no-mangle-all.",
@@ -86,34 +91,34 @@ def _in_a_new_section(layout: Layout, size: int, label: str, rights: int) -> Roo
     inserted = offset + file_size - overlay
     flags = HOLDS_DATA | READABLE | rights
     image_size = round_up(address + size, layout.section_alignment)
-    header = SECTION.pack(_NEW_SECTION, size, address, file_size, offset, flags)
+    header = SECTION.pack(_NEW_SECTION, size, address, file_size, offset + growth, flags)
     patches = {
         layout.section_table.end: header,
         layout.start + SECTION_COUNT_AT: struct.pack("<H", len(layout.sections) + 1),
         layout.start + IMAGE_SIZE_AT: struct.pack("<I", image_size),
+        layout.start + HEADERS_SIZE_AT: struct.pack("<I", layout.headers_size + growth),
     }
-    for at, pointer in pointers_into_the_overlay(layout).items():
-        patches[at] = struct.pack("<I", pointer + inserted)
-    return Room(address, offset, patches, inserted)
+    for at, pointer in file_pointers(layout).items():
+        shift = growth + inserted if pointer >= overlay else growth
+        patches[at] = struct.pack("<I", pointer + shift)
+    return Room(address, offset, patches, inserted, growth)
 
 
-def _obstacle(layout: Layout, address: int, offset: int) -> str:
+def _header_slack(layout: Layout) -> int:
+    """Return how many bytes of the headers follow the section table."""
+    offsets = (section.offset for section in layout.sections if section.file_size)
+    return min(layout.headers_size, layout.source.size, *offsets) - layout.section_table.end
+
+
+def _obstacle(layout: Layout, address: int, offset: int, growth: int) -> str:
     """Return why no section can be added at this address and file offset, or "" if one can.
 
-    An example is "its header is too full for another section".
+    `growth` is how many bytes the headers must gain. An example of a result is "its header is too
+    full for another section".
     """
-    at = layout.section_table.end
-    first_data = min(
-        [layout.headers_size, *(section.offset for section in layout.sections if section.file_size)]
-    )
-    # Bound imports may come right after the section headers. An edit drops them, freeing the room.
-    is_free = at + SECTION.size <= min(first_data, layout.source.size) and (
-        layout.table(Table.BOUND_IMPORTS).start == at
-        or not any(layout.source.read(at, SECTION.size))
-    )
-    if not is_free:
+    if not _is_free_after_the_section_table(layout) or (growth and not _can_grow(layout, growth)):
         return "its header is too full for another section"
-    if layout.section_alignment < _PAGE and address != offset:
+    if layout.section_alignment < _PAGE and (growth or address != offset):
         return "it must be loaded just as it lies in the file"
     too_large = max(address, layout.source.size) >= _LARGEST_IMAGE
     if too_large or layout.file_alignment > _LARGEST_FILE_ALIGNMENT:
@@ -121,17 +126,35 @@ def _obstacle(layout: Layout, address: int, offset: int) -> str:
     return ""
 
 
-def pointers_into_the_overlay(layout: Layout) -> dict[int, int]:
-    """Find the fields that point to data after the last section, which is called the overlay.
+def _is_free_after_the_section_table(layout: Layout) -> bool:
+    at, size = layout.section_table.end, min(SECTION.size, _header_slack(layout))
+    if size < 0:
+        return False
+    # Bound imports may come right after the section headers. An edit drops them, freeing the room.
+    return layout.table(Table.BOUND_IMPORTS).start == at or not any(layout.source.read(at, size))
 
-    Map each field's file offset to the file offset that it holds. MinGW keeps its symbols in the
-    overlay, and old linkers their debug data.
+
+def _can_grow(layout: Layout, growth: int) -> bool:
+    """Can the headers gain these bytes? They are loaded too, and must end before any section."""
+    ends_with_the_slack = layout.headers_size == layout.section_table.end + _header_slack(layout)
+    first_address = min((section.address for section in layout.sections), default=0)
+    return ends_with_the_slack and layout.headers_size + growth <= first_address
+
+
+def file_pointers(layout: Layout) -> dict[int, int]:
+    """Find the fields that hold a file offset: those of the sections, symbols and debug data.
+
+    Map each field's file offset to the offset that it holds. MinGW keeps its symbols after the last
+    section, in what is called the overlay, and old linkers their debug data.
     """
     pointers = {layout.start + SYMBOL_TABLE_AT: layout.symbol_table}
+    for number, section in enumerate(layout.sections):
+        at = layout.section_table.start + number * SECTION.size + _FILE_OFFSET_AT
+        pointers[at] = section.offset if section.file_size else 0
     debug = layout.table(Table.DEBUG)
     for number in range(min(debug.size // _DEBUG_ENTRY.size, _MOST_DEBUG_ENTRIES)):
         at = layout.offset_of(debug.start + number * _DEBUG_ENTRY.size, _DEBUG_ENTRY.size)
         (pointer,) = _DEBUG_ENTRY.unpack(layout.source.read(at, _DEBUG_ENTRY.size))
         pointers[at + _DEBUG_ENTRY.size - 4] = pointer
-    overlay = range(layout.end_of_sections, layout.source.size)
-    return {at: pointer for at, pointer in pointers.items() if pointer in overlay}
+    movable = range(layout.section_table.end, layout.source.size)
+    return {at: pointer for at, pointer in pointers.items() if pointer in movable}
