@@ -3,6 +3,7 @@
 import os
 import sys
 
+import pefile
 import pytest
 
 from tests.support import cli, pe, wheels, wine
@@ -171,3 +172,65 @@ def test_its_patch_without_its_dlls_is_no_excuse(build, chain):
     (build.tree / "demo.libs").rename(build.tree / "moved")
     assert "DLL load failed" in build.fails(build.wheel(), pe.IMPORTS)
     assert cli.check(build.wheel(), expect=1).rules("error") == {"unreachable-library"}
+
+
+def test_extract_dir_is_accepted_and_said_to_do_nothing(build, chain):
+    outcome = build.repair(chain, "--extract-dir", "unpacked")
+    assert "--extract-dir unpacked has no effect" in outcome.says("unused-option")
+    assert build.prints(outcome.output) == "42"
+
+
+def test_a_date_before_any_that_a_zip_file_can_hold_is_raised(build, chain):
+    results = (build.repair(chain, env={"SOURCE_DATE_EPOCH": date}) for date in (-1, 315532800))
+    early, earliest_possible = (outcome.output.read_bytes() for outcome in results)
+    assert early == earliest_possible
+
+
+def test_include_wins_over_exclude(build, chain):
+    result = build.repair(chain, "--exclude", "le*", "--include", "leaf.dll").output
+    assert copies(result) == ["demo.libs/dep-H.dll", "demo.libs/leaf.dll"]
+    assert build.prints(result) == "42"
+
+
+def with_load_flags(build, flags, runtime, into=None):
+    """A wheel whose dep.dll has DependentLoadFlags, and needs only a DLL that comes with Python."""
+    needs = build.stub(runtime, "h"), "/include:h"
+    build.module(build.dll("dep.dll", 42, "g", None, *needs, into=into, more=pe.load_config(flags)))
+    return build.wheel()
+
+
+def load_flags(wheel):
+    """By pefile, since wine ignores them."""
+    (data,) = (data for name, data in images(wheel).items() if "dep" in name)
+    return pefile.PE(data=data).DIRECTORY_ENTRY_LOAD_CONFIG.struct.DependentLoadFlags
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_load_flags_that_hide_pythons_folder_are_cleared(build, is_own):
+    into = build.tree / "demo" if is_own else None
+    outcome = build.repair(with_load_flags(build, 0x800, "vcruntime140_1.dll", into))
+    assert "DependentLoadFlags, 0x800" in outcome.says("unreachable-library", "warning")
+    assert load_flags(outcome.output) == 0
+    assert build.prints(outcome.output) == "42"
+
+
+@pytest.mark.parametrize(
+    ("flags", "runtime"), [(0x800, "vcruntime140.dll"), (0xA00, "vcruntime140_1.dll")]
+)
+def test_load_flags_that_hide_nothing_stay(build, flags, runtime):
+    outcome = build.repair(with_load_flags(build, flags, runtime))
+    assert not outcome.found("unreachable-library")
+    assert load_flags(outcome.output) == flags
+
+
+def test_load_flags_stay_in_a_dll_that_ships_with_the_runtime(build):
+    build.dll("vcruntime140_1.dll", function="h", into=build.tree / "demo")
+    wheel = with_load_flags(build, 0x900, "vcruntime140_1.dll", build.tree / "demo")
+    assert not cli.check(wheel).found("unreachable-library")
+
+
+def test_ignore_existing_keeps_the_load_flags_of_the_wheels_own_dll(build):
+    wheel = with_load_flags(build, 0x800, "vcruntime140_1.dll", build.tree / "demo")
+    outcome = cli.report("repair", wheel, "--ignore-existing", "-w", "out", expect=0)
+    assert "/DEPENDENTLOADFLAG" in outcome.says("unreachable-library", "warning")
+    assert load_flags(outcome.output) == 0x800

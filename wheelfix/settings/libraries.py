@@ -65,6 +65,7 @@ class Family(NamedTuple):
     ignores: tuple[str, ...] = ()
     opens: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()
+    always_loaded: bool = False
     projects: tuple[str, ...] = ()
     folder: str = ""
     needed_by: tuple[str, ...] = ()

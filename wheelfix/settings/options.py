@@ -250,6 +250,8 @@ class Options:
         "With --ignore-existing: still fail where a DLL that nothing needs lacks one.")
     analyze_existing_exes: bool = _option("--analyze-existing-exes", _WINDOWS, False,
         "Accepted for delvewheel's sake: programs are always examined.")
+    extract_dir: str | None = _option("--extract-dir=DIR", _WINDOWS, None,
+        "Accepted for delvewheel's sake: a wheel is never unpacked.")
 
     local_version: str | None = _option("--local-version=LABEL", _SITE, None,
         "Append +LABEL to the version, so that pip prefers the result. Default for "

@@ -95,6 +95,8 @@ def values_from_environment(environ: Mapping[str, str]) -> Values:
 def source_date_epoch(environ: Mapping[str, str]) -> int | None:
     """Return SOURCE_DATE_EPOCH as a number, or None if it is not set."""
     text = environ.get("SOURCE_DATE_EPOCH")
+    if text and re.fullmatch("-[0-9]+", text):
+        return 0  # no archive can hold an earlier date
     return whole_number(text, (0, 1 << 62), "SOURCE_DATE_EPOCH") if text else None
 
 

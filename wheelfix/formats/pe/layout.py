@@ -102,6 +102,7 @@ class Layout:
         self.section_alignment, self.file_alignment = struct.unpack_from(
             "<2I", header, _ALIGNMENTS_AT
         )
+        self.headers_size: int
         self.image_size, self.headers_size, self.checksum, self._subsystem = struct.unpack_from(
             "<3IH", header, IMAGE_SIZE_AT
         )

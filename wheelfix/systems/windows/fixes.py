@@ -1,4 +1,4 @@
-"""The fix that only Windows has."""
+"""The fixes that only Windows has."""
 
 from wheelfix.model.fixes import BinaryFix
 from wheelfix.model.graph import SharedObject
@@ -11,3 +11,7 @@ class LoadFirst(BinaryFix):
         super().__init__(binary)
         self.site = site
         self.opened_as = opened_as  # the name that the package's Python source asks for
+
+
+class ClearLoadFlags(BinaryFix):
+    """A fix that clears a binary's DependentLoadFlags, so that Windows searches as usual."""

@@ -152,6 +152,12 @@ def search_flags(binary: SharedObject) -> int:
     return binary.image.load_flags & _ANY if isinstance(binary.image, PeImage) else 0
 
 
+def skips_pythons_folder(binary: SharedObject) -> bool:
+    """Do the binary's DependentLoadFlags keep Windows from searching the folder of python.exe?"""
+    flags = search_flags(binary)
+    return bool(flags) and not flags & (_PROGRAMS_FOLDER | _DEFAULT)
+
+
 def is_searched_late(name: str, requester: Loaded) -> bool:
     """Is the DLL searched for only on first use, and so without the module's or added folders?
 

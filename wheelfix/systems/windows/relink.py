@@ -20,6 +20,7 @@ from wheelfix.planning.relinker import Relinker
 from wheelfix.resolving.context.context import Context
 from wheelfix.systems.windows.deployment import Deployment, beside
 from wheelfix.systems.windows.editor import PeEdit, PeEditor
+from wheelfix.systems.windows.fixes import ClearLoadFlags
 
 
 class PeRelinker(Relinker):
@@ -84,7 +85,11 @@ def _why_not_renamable(link: Link) -> str:
 
 
 def _changes(drafts: Drafts, links: list[Link]) -> dict[SharedObject, Changes]:
-    changes: dict[SharedObject, Changes] = {}
+    changes = {
+        draft.binary: Changes(clears_load_flags=True)
+        for draft in drafts
+        if any(isinstance(fix, ClearLoadFlags) for fix in draft.system_fixes)
+    }
     for link in links:
         if not link.library:
             continue

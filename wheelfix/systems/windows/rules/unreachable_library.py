@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from wheelfix.formats.pe.image import pe
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Bind, Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
@@ -9,14 +10,21 @@ from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.reachability import is_from_a_project
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.shared.topics import Result
 from wheelfix.rules.unreachable_library import RULE
-from wheelfix.systems.windows.fixes import LoadFirst
-from wheelfix.systems.windows.loader import WindowsLoader, is_guessed, is_searched_late
+from wheelfix.settings.libraries import LibraryRole
+from wheelfix.systems.windows.fixes import ClearLoadFlags, LoadFirst
+from wheelfix.systems.windows.loader import (
+    WindowsLoader,
+    is_guessed,
+    is_searched_late,
+    skips_pythons_folder,
+)
 
 
 @RULE.check(topics.NEEDS)
@@ -118,6 +126,36 @@ def out_of_the_hooks_reach(context: Context, graph: Graph) -> Iterator[Proposal]
                     )
                     remedy, fix = context.loader.how_a_repair_reaches, LoadFirst(first, site)
                     yield RULE.error(first, problem, remedy, fix, subject=library.file_name)
+
+
+@RULE.check(topics.NEEDS)
+def hidden_by_load_flags(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a DLL beside python.exe that a binary's DependentLoadFlags keep it from finding.
+
+    The binary still loads if System32 has the DLL too, or if an earlier import has loaded it.
+    """
+    for link in graph.shipped_links:
+        if skips_pythons_folder(link.user) and _is_only_in_pythons_folder(context, link):
+            problem = f"needs {link.name}, and the loader does not look in Python's folder"
+            problem += context.loader.why_unseen(link)
+            remedy, fixes = "`wheelfix repair` clears them.", [ClearLoadFlags(link.user)]
+            is_own_dll = link.user.in_package and link.user.is_library
+            if pe(link.user).is_hybrid or (is_own_dll and context.options.ignore_existing):
+                remedy, fixes = "Link it without /DEPENDENTLOADFLAG.", []
+            yield RULE.warning(link.user, problem, remedy, *fixes, subject=link.name)
+
+
+def _is_only_in_pythons_folder(context: Context, link: Link) -> bool:
+    """Does the loader have to search the folder of python.exe for a DLL, when a binary loads?"""
+    name = link.name
+    if link.route is not Route.SYSTEM or not context.has_role(name, LibraryRole.WITH_PYTHON):
+        return False
+    if link.opened or link.requester.root.binary.is_program or name in link.user.image.deferred:
+        return False
+    is_loaded = any(family.always_loaded for family in context.policy.libraries.families_of([name]))
+    if is_loaded or context.platform.is_listed(name):
+        return False
+    return not Lookup(context, name, link.requester).installed()
 
 
 @RULE.check(topics.LEFT_OUTSIDE)

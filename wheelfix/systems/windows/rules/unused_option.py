@@ -40,6 +40,12 @@ def for_wheels(context: Context, graph: Graph) -> Iterator[Proposal]:
 
 
 @RULE.check(topics.DECLARATIONS)
+def extract_dir(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report delvewheel's --extract-dir, whose user may expect to find files there."""
+    yield from without_effect(context, "extract_dir", "is never unpacked")
+
+
+@RULE.check(topics.DECLARATIONS)
 def no_mangle(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note each --no-mangle glob that matches no DLL that the package needs."""
     for glob in context.options.no_mangle:
