@@ -32,6 +32,8 @@ class LibraryRole(StrEnum):
     RUNTIME = "runtime"
     BUILT_IN = "built-in"
     WITH_PYTHON = "with-python"
+    DEBUG_RUNTIME = "debug-runtime"
+    NOT_REDISTRIBUTABLE = "not-redistributable"
     SAMPLE = "sample"
     PLUGIN = "plugin"
     COMMON_NAME = "common-name"
@@ -64,6 +66,7 @@ class Family(NamedTuple):
     ignores: tuple[str, ...] = ()
     opens: tuple[str, ...] = ()
     pythons: tuple[str, ...] = ()
+    always_loaded: bool = False
     projects: tuple[str, ...] = ()
     folder: str = ""
     needed_by: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ _BATCH_ROWS = 128
 
 # Offsets from the PE signature.
 SECTION_COUNT_AT, SYMBOL_TABLE_AT, _LINKER_AT, _ALIGNMENTS_AT = 6, 12, 26, 56
-IMAGE_SIZE_AT, CHECKSUM_AT = 80, 88
+IMAGE_SIZE_AT, HEADERS_SIZE_AT, CHECKSUM_AT = 80, 84, 88
 
 HOLDS_DATA, DISCARDABLE = 0x40, 0x0200_0000
 EXECUTABLE, READABLE, WRITABLE = 0x2000_0000, 0x4000_0000, 0x8000_0000
@@ -102,6 +102,7 @@ class Layout:
         self.section_alignment, self.file_alignment = struct.unpack_from(
             "<2I", header, _ALIGNMENTS_AT
         )
+        self.headers_size: int
         self.image_size, self.headers_size, self.checksum, self._subsystem = struct.unpack_from(
             "<3IH", header, IMAGE_SIZE_AT
         )
