@@ -12,12 +12,12 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Finding, Route, Severity
-from wheelfix.names import normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.audience import Audience, Users, with_dependents
 from wheelfix.resolving.site.wrappers import wrapper_of
 from wheelfix.rules.shared.advice import option
-from wheelfix.rules.shared.project_libraries import is_imported_first
+from wheelfix.rules.shared.developer_libraries import developers_family
+from wheelfix.rules.shared.likely_providers import likely_provider
 
 _OF_LIBRARIES = ("missing-library", "external-library", "dlopen-library", "unreachable-library")
 _OF_THE_TAG = ("symbol-version", "deployment-target")
@@ -88,6 +88,15 @@ def _warning(error: Finding, before: str = "is an optional part, and ", after: s
     return replace(as_optional(error), problem=problem, cause=cause)
 
 
+def _left_to(project: str, error: Finding) -> Finding:
+    return replace(
+        as_optional(error),
+        problem=f"needs {error.subject}, and loads only if {project} brings that",
+        cause=f"loads only if {project} brings the libraries that it needs",
+        remedy="To verify that, pass the wheel that has the library to --with.",
+    )
+
+
 class _Faults:
     """Tells which binaries each error keeps from loading, and whether their users are few."""
 
@@ -119,9 +128,7 @@ class _Faults:
             if wrapper := self._wrapper_for(error):
                 yield error, _warning(error, "", f", unless {wrapper} gives it one")
             elif project := self._likely_provider(error):
-                problem = f"needs {error.subject}, and loads only if {project} has that"
-                remedy = "To verify that, pass that project's wheel to --with."
-                yield error, replace(as_optional(error), problem=problem, remedy=remedy)
+                yield error, _left_to(project, error)
             else:
                 victims[error] = self._victims(error)
         users = self._audience.of({binary for each in victims.values() for binary in each})
@@ -143,6 +150,8 @@ class _Faults:
         """Is it about a linked library that is not in the wheel, and that a user could install?"""
         link = self._need_of(error)
         if not link or (error.file, error.subject) not in self._linked:
+            return False
+        if developers_family(self._context, link.name):
             return False
         is_outside = link.route is Route.MISSING or link.leads_to(Location.COPY)
         # A name with a repair tool's hash was once in the wheel, and is nowhere else.
@@ -178,24 +187,9 @@ class _Faults:
         return min(wrappers, default="")
 
     def _likely_provider(self, error: Finding) -> str:
-        """Return an unknown required project that a lacking library is named after, or "".
-
-        The wheel must import a package of the library's name first. A name with a version is a
-        system library's, which such a project only wraps.
-        """
-        context, name = self._context, posixpath.basename(error.subject)
-        if not self._is_a_lack(error) or name.count(".") != 1 or error.subject.startswith("/"):
-            return ""
-        package = name.partition(".")[0].removeprefix(context.naming.prefix)
         entries = [group.root for group in self._groups_that_fail(error)]
-        for required in context.projects.requirements:
-            project = required.project
-            is_known = context.projects.known(project) or project in context.installation.at_hand
-            if is_known or required.extras or normalise_project(package) not in project:
-                continue
-            if all(is_imported_first(context, entry, (package,)) for entry in entries):
-                return project
-        return ""
+        is_a_lack = bool(entries) and self._is_a_lack(error)
+        return likely_provider(self._context, error.subject, entries) if is_a_lack else ""
 
     @cached_property
     def _wrappers(self) -> dict[SharedObject, str]:

@@ -14,6 +14,7 @@ from wheelfix.resolving.search.lookup import Lookup
 from wheelfix.resolving.site.optional_parts import recorded_as_lacking
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.developer_libraries import why_users_lack
 from wheelfix.rules.shared.library_swaps import kept_libraries
 from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.rules.shared.unmet_needs import needs_or_opens, repair_command
@@ -68,10 +69,12 @@ _WITHOUT_SEARCH_PATHS = {
 def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     """Report a needed library that is neither in the package nor in any searched directory.
 
-    Two cases are left to other checks: a file of that name exists but is for another CPU, or the
-    package works without the binary that needs the library.
+    Three cases are left to other checks: a file of that name exists but is for another CPU, the
+    package works without the binary that needs the library, or only developers have the library.
     """
     if link.route is not Route.MISSING or link.unfit or link.optional:
+        return
+    if why_users_lack(context, link):
         return
     if project := _needed_by_an_earlier_import(context, link):
         problem = f"needs {link.name} from the user's machine, as {project} itself does"
