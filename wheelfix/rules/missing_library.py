@@ -96,6 +96,18 @@ def nowhere(context: Context, link: Link) -> Iterator[Proposal]:
     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
 
+@RULE.check_each(topics.NEEDS)
+def only_developers_have_it(context: Context, link: Link) -> Iterator[Proposal]:
+    """Say why users lack a library such as a debug runtime, and how to build without it.
+
+    It is a warning where a package that is not at hand could have it, unlikely as that is.
+    """
+    if link.route in (Route.MISSING, Route.UNVERIFIED) and (said := why_users_lack(context, link)):
+        is_accepted = link.optional or context.options.ignore_missing_dependencies
+        severity = error_if(link.route is Route.MISSING and not is_accepted)
+        yield RULE.found(severity, link.user, *said, subject=link.name)
+
+
 def _needed_by_an_earlier_import(context: Context, link: Link) -> str:
     """Return a project that the wheel imports first and that fails without the library, or ""."""
     families = context.policy.libraries.families_of([link.name]) if context.traits.has_tags else ()
