@@ -259,8 +259,6 @@ def test_a_library_that_is_named_after_a_required_project_may_come_with_it(proje
     assert not is_a_warning(user_of("librare_ffi.so", first, ["other"]))
     assert not is_a_warning(user_of("librare_ffi.so", CORE + "import rare_ffi", ["the-rare-ffi"]))
     assert not is_a_warning(user_of("librare_ffi.so.1", first, ["the-rare-ffi"]))
-
-    preloads = "import ctypes\nfor path in paths(): ctypes.CDLL(path)\n" + CORE
-    assert is_a_warning(user_of("librare.so.1", preloads, ["demo-libs==1.0"]))
-    assert not is_a_warning(user_of("librare.so.1", preloads, ["demo-libs"]))
-    assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-libs==1.0"]))
+    assert is_a_warning(user_of("librare.so.1", CORE, ["demo-libs==1.0"]))
+    assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-libs"]))
+    assert not is_a_warning(user_of("librare.so.1", CORE, ["other-libs==1.0"]))

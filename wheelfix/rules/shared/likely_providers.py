@@ -11,7 +11,7 @@ from wheelfix.rules.shared.project_libraries import is_imported_first
 
 
 def likely_provider(context: Context, name: str, entries: Collection[SharedObject]) -> str:
-    """Return a required project that probably loads a library before the `entries` do, or ""."""
+    """Return a required project that probably brings a library that `entries` need, or ""."""
     if name.startswith("/"):
         return ""
     for required in context.projects.requirements:
@@ -20,8 +20,10 @@ def likely_provider(context: Context, name: str, entries: Collection[SharedObjec
             continue
         if project in context.installation.at_hand:
             continue
-        package = _named_after(context, required, name) or _family_of(context, required)
-        if package and all(_is_loaded_first(context, entry, package) for entry in entries):
+        if _is_a_pinned_sibling(context, required):
+            return project
+        package = _named_after(context, required, name)
+        if package and all(is_imported_first(context, entry, (package,)) for entry in entries):
             return project
     return ""
 
@@ -36,15 +38,8 @@ def _named_after(context: Context, required: Required, name: str) -> str:
     return stem if "." not in suffix and normalise_project(stem) in required.project else ""
 
 
-def _family_of(context: Context, required: Required) -> str:
-    """Return the first word of a pinned project's name, if the wheel's own name starts with it."""
+def _is_a_pinned_sibling(context: Context, required: Required) -> bool:
+    """Is the project pinned, and does its name start with the first word of the wheel's own?"""
     word = normalise_project(context.contents.project).partition("-")[0]
     is_pinned = any(each.operator in ("==", "~=") for each in required.parsed.specifier)
-    return word if is_pinned and required.project.partition("-")[0] == word else ""
-
-
-def _is_loaded_first(context: Context, entry: SharedObject, package: str) -> bool:
-    if context.contents.top_level(entry.path) != package:
-        return is_imported_first(context, entry, (package,))
-    # The two share a name, so only a call of ctypes with a computed name shows anything.
-    return any(not call.name for _, call in context.contents.calls())
+    return is_pinned and required.project.startswith(word)
