@@ -115,9 +115,9 @@ class Image:
 
     @property
     def opens_named_libraries(self) -> bool:
-        """Whether the image is ELF and calls dlopen, so its strings may name what it opens.
+        """Whether the image calls dlopen, so its strings may name what it opens.
 
-        The other formats give False.
+        A PE image gives False.
         """
         return False
 

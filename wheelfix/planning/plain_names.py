@@ -152,6 +152,8 @@ class PlainNames:
         --include names it or the caller is another library with the same stem.
         """
         context = self._context
+        if not context.system.supports_stub_libraries:
+            return False
         if not context.loader.dlopen_uses_callers_paths or link.name in link.user.image.filtees:
             return False
         if copy in self._redirected:

@@ -1,7 +1,7 @@
 """Read the lists in policies/symbols of the symbols that Python and system libraries define.
 
-They make a verdict the same on every host. scripts/generate-symbols writes the lists, and describes
-their lines.
+They make a verdict the same on every host. scripts/generate-symbols and generate-macos-symbols
+write the lists, and describe their lines.
 """
 
 from collections.abc import Mapping
@@ -27,7 +27,8 @@ def symbol_list(name: str) -> Mapping[str, str] | None:
     path = DIRECTORY / f"{name}.txt"
     if "/" in name or not path.is_file():
         return None
-    return dict(line.partition(" ")[::2] for line in path.read_text().splitlines())
+    lines = path.read_text().splitlines()
+    return dict(line.partition(" ")[::2] for line in lines if not line.startswith("#"))
 
 
 @cache

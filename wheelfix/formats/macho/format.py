@@ -4,11 +4,9 @@ from wheelfix.formats.base import Format
 from wheelfix.formats.macho.layout import Layout, read_layout
 from wheelfix.formats.macho.reader import read_macho
 from wheelfix.formats.macho.slices import read_slices
+from wheelfix.formats.macho.strings import string_ranges
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary
-
-_SECTIONS_WITH_STRINGS = (b"__cstring", b"__const", b"__data")
-_MOST_SECTIONS = 16
 
 
 class MachOFormat(Format):
@@ -18,22 +16,21 @@ class MachOFormat(Format):
         return read_macho(source, label, with_code=with_code)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
-        if not (layout := _layout_for(source, arch)):
+        if not (layout := layout_for(source, arch)):
             return []
-        sections = (section for segment in layout.segments for section in segment.sections)
-        wanted = [s for s in sections if s.offset and s.name in _SECTIONS_WITH_STRINGS]
-        return [(layout.source.offset + s.offset, s.memory.size) for s in wanted][:_MOST_SECTIONS]
+        return [(layout.source.offset + offset, size) for offset, size in string_ranges(layout)]
 
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
         from wheelfix.formats.macho.references import references_into
 
-        if not (layout := _layout_for(source, arch)):
+        if not (layout := layout_for(source, arch)):
             return []
         start = layout.source.offset
         return [start + at for at in references_into(layout, offset - start, size)]
 
 
-def _layout_for(source: Source, arch: str) -> Layout | None:
+def layout_for(source: Source, arch: str) -> Layout | None:
+    """Parse a file's slice for one CPU. Return None if it has none that dyld loads."""
     for part in read_slices(source):
         if part.cpu.arch == arch and (layout := read_layout(part)):
             return layout

@@ -1,6 +1,7 @@
 """What the reader learns from one slice of a Mach-O file."""
 
 from enum import StrEnum
+from functools import cached_property
 from typing import ClassVar
 
 from wheelfix.formats.macho.flaws import Flaw
@@ -29,6 +30,8 @@ class MachOImage(Image):
     sdk: tuple[int, int] = (0, 0)
     flaws: frozenset[Flaw] = frozenset()
     from_anywhere: tuple[str, ...] = ()  # the strong imports that name no library
+    # The imports of weak definitions, such as templates, that dyld takes from any loaded image.
+    coalesced: frozenset[str] = frozenset()
     platform: str = "macos"  # or ios, and so on
     signature: Signature = Signature.NONE
     # It is a program that loads only Apple's libraries and those of its signer's team.
@@ -49,6 +52,14 @@ class MachOImage(Image):
     def is_linkable(self) -> bool:
         """Can another binary link to this one? Not to a program, or one with no install name."""
         return super().is_linkable and bool(self.linkage.name)
+
+    @property
+    def opens_named_libraries(self) -> bool:
+        return self.calls_dlopen
+
+    @cached_property
+    def import_names(self) -> frozenset[str]:
+        return frozenset([*(symbol.name for symbol in self.imports), *self.from_anywhere])
 
     @property
     def has_certificate(self) -> bool:

@@ -12,12 +12,14 @@ from wheelfix.formats.macho.layout import LC, MH_EXECUTE, Layout, read_layout
 from wheelfix.formats.macho.linkage import read_linkage, reexported_libraries, weak_libraries
 from wheelfix.formats.macho.signature import signature_state, validates_libraries
 from wheelfix.formats.macho.slices import THIN_MAGICS, magic_of, read_slices
+from wheelfix.formats.macho.strings import read_dlopen_names
 from wheelfix.formats.macho.symbols import exported_addresses, read_symbols
 from wheelfix.formats.macho.validation import find_flaws, room_for_linkage
 from wheelfix.formats.unix_names import is_extension_module
 from wheelfix.host.source import Source
 from wheelfix.model.binary import Binary, Role
 from wheelfix.model.cpu_levels import LSE, SSE4
+from wheelfix.settings.libraries import known_libraries
 
 _PLATFORMS = {
     1: "macos",
@@ -63,14 +65,18 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     platform, minimum_os = _target(layout)
     uuid = layout.only(LC.UUID)
     signature = signature_state(layout)  # first, so that a streamed file is read in order
-    imports, from_anywhere, exports = read_symbols(layout, linkage.needed)
+    imports, from_anywhere, exports, coalesced = read_symbols(layout, linkage.needed)
+    names = {symbol.name for symbol in imports}.union(from_anywhere)
+    calls_dlopen = "_dlopen" in names
+    calls_wrapper = any(f"_{name}" in names for name in known_libraries().dlopen_wrappers)
     role = _role(layout, file_name, exports)
     return MachOImage(
         arch=layout.cpu.arch,
         signature=signature,
         role=role,
         imports=imports,
-        calls_dlopen=any(symbol.name == "_dlopen" for symbol in imports),
+        calls_dlopen=calls_dlopen,
+        dlopen_names=read_dlopen_names(layout) if calls_dlopen or calls_wrapper else (),
         exports=exports,
         reexported=reexported_libraries(layout),
         linkage=linkage,
@@ -81,6 +87,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         platform=platform,
         flaws=find_flaws(layout, role),
         from_anywhere=from_anywhere,
+        coalesced=coalesced,
         validates_libraries=validates_libraries(layout),
         spare_bytes=room_for_linkage(layout, linkage),
     )

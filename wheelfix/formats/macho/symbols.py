@@ -11,7 +11,7 @@ from wheelfix.formats.strings import names_at
 from wheelfix.model.binary import Import
 
 _MH_TWOLEVEL = 0x80
-_N_WEAK_REF = 0x40
+_N_WEAK_REF, _N_REF_TO_WEAK = 0x40, 0x80
 _MAX_LIBRARY_ORDINAL, _DYNAMIC_LOOKUP, _THE_PROGRAM = 0xFD, 0xFE, 0xFF
 # This import is ignored: linkers list it even if it is unused, and lld may name the wrong library.
 _BINDER = "dyld_stub_binder"
@@ -23,6 +23,7 @@ class Symbols(NamedTuple):
     imports: tuple[Import, ...]  # the non-weak imports that name their library
     from_anywhere: tuple[str, ...]  # the non-weak ones that name none, such as Python's C API
     exports: Mapping[str, tuple[str, ...]]
+    coalesced: frozenset[str] = frozenset()  # the imports that may come from another library too
 
 
 def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
@@ -43,7 +44,8 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
         data = layout.source.read(symbols_at + first * row.size, size * row.size)
         return list(row.iter_unpack(data))
 
-    bound, flat = _strong_imports(layout, rows(first_undefined, undefined), needed)
+    imported = rows(first_undefined, undefined)
+    bound, flat = _strong_imports(layout, imported, needed)
     named = partial(names_at, layout.source, strings_at, strings_size)
     names = named([at for at, _ in bound])
     imports = tuple(
@@ -53,7 +55,18 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     )
     if exports is None:
         exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
-    return Symbols(imports, tuple(named(flat)), exports)
+    from_anywhere = tuple(name for name in named(flat) if name != _BINDER)
+    return Symbols(imports, from_anywhere, exports, frozenset(named(_coalesced(layout, imported))))
+
+
+def _coalesced(layout: Layout, imported: Sequence[tuple[int, int]]) -> list[int]:
+    """Return the name offsets of the imports that dyld looks up among all weak definitions.
+
+    Without chained fixups, such a symbol must be in the library that it names as well.
+    """
+    if not layout.all(LC.DYLD_CHAINED_FIXUPS):
+        return []
+    return [at for at, description in imported if description & _N_REF_TO_WEAK]
 
 
 def exported_addresses(layout: Layout) -> list[int]:

@@ -175,7 +175,7 @@ class Context:
     @cached_property
     def dlopen_names(self) -> DlopenNames:
         """The cache of the library names in each binary's strings."""
-        return DlopenNames(self.naming)
+        return DlopenNames(self.naming, self.platform)
 
     @cached_property
     def own_dlopen_names(self) -> DlopenNameIndex:

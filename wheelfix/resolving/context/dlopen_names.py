@@ -17,15 +17,16 @@ _BARE_WORD = r"(?!lib)[a-z]+\.[a-z]+"
 class DlopenNames:
     """Cache of the names of other libraries in each binary's strings."""
 
-    def __init__(self, naming: Naming) -> None:
-        self._naming = naming
+    def __init__(self, naming: Naming, platform: Platform) -> None:
+        self._naming, self._platform = naming, platform
         self._of: dict[SharedObject, list[DlopenName]] = {}
         self._indexes: dict[SharedObject, DlopenNameIndex] = {}
 
     def of(self, binary: SharedObject) -> list[DlopenName]:
         """Return the strings in a binary that look like the names of other libraries.
 
-        The binary's own names are left out, and so are names with no fixed start, such as lib%s.so.
+        The binary's own names are left out, and so are names with no fixed start, such as lib%s.so,
+        and paths that lead to the system's libraries.
         """
         if not binary.image.dlopen_names:
             return []
@@ -34,9 +35,13 @@ class DlopenNames:
                 *self._naming.original_names(binary.file_name),
                 *self._naming.original_names(binary.image.linkage.name or ""),
             }
-            specific = filter(_has_a_stem, binary.image.dlopen_names)
+            specific = filter(self._is_specific, binary.image.dlopen_names)
             self._of[binary] = [name for name in specific if not any(map(name.may_be, own))]
         return self._of[binary]
+
+    def _is_specific(self, string: DlopenName) -> bool:
+        is_the_systems = string.form is Form.WHOLE_PATH and self._platform.is_listed(string.path)
+        return _has_a_stem(string) and not is_the_systems
 
     def may_name(self, binary: SharedObject, file_name: str) -> bool:
         """Return whether one of a binary's strings could become `file_name` at run time.
@@ -85,6 +90,8 @@ def reportable_name(platform: Platform, naming: Naming, text: str) -> str:
     "example.so".
     """
     if _TEMPLATE in text or (naming.prefix and re.fullmatch(_BARE_WORD, text)):
+        return ""
+    if platform.is_idle_name(text):
         return ""
     # A name that ends in a dot, such as "libm.so.", gets its version at run time.
     if text.endswith(".") and any(platform.provides(f"{text}{major}") for major in range(10)):

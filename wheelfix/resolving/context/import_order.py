@@ -47,6 +47,10 @@ class ImportOrder:
             self._answers[key] = self._precedes(lambda use: _is_import_of(use, packages), path)
         return self._answers[key]
 
+    def imports_first(self, module: str, path: str) -> bool:
+        """Is the package's extension module at the path `module` imported before `path` loads?"""
+        return self._precedes(lambda use: use.is_import and self._is_use_of(use, module), path)
+
     def opens_first(self, library: str, path: str) -> bool:
         """Is the package's `library` opened before the binary at `path` is loaded?
 

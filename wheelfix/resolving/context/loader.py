@@ -120,6 +120,14 @@ class Loader(ABC):
         """Return whether a needed name is looked up in the search paths, not used as a path."""
         return "/" not in name
 
+    def loaded_name(self, opened: str) -> str:
+        """Return the name by which dlopen, given a file name, reuses a library that is loaded."""
+        return opened
+
+    def as_opened(self, library: Loaded, caller: Loaded) -> Loaded:
+        """Return a library that `caller` dlopens, with any parent whose search paths it inherits."""
+        return library
+
     def below_search_path(self, name: str) -> str:
         """Return the part of a needed name that is appended to a search path: x for @rpath/x."""
         return name

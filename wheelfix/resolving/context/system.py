@@ -205,6 +205,13 @@ class Platform(ABC):
         """
         return False
 
+    def is_idle_name(self, name: str) -> bool:
+        """Return whether a name in a binary's strings is no sign of a library that users may lack.
+
+        Portable code may hold the names of another system's libraries, for example.
+        """
+        return False
+
     def falls_back(self, link: Link) -> bool:
         """Return whether the loader, if its search fails, takes a system library of that name.
 

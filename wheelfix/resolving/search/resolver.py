@@ -102,6 +102,8 @@ class Resolver:
             supplier = Supplier.THIS_MACHINE if host.is_copy else Supplier.INSTALLATION
             return Link(requester, name, opened, candidate=Candidate(Loaded(host), supplier))
         context, earlier = self.context, process.by_name.get(name)
+        if opened:
+            earlier = earlier or process.by_name.get(context.loader.loaded_name(name))
         link = self._ask_loader(requester, name, opened, process, earlier)
         link = reconsider(context, link) if link.found else meet_need(context, link, earlier)
         if (old := link.library) and old in self._substitutes:

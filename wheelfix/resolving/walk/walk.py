@@ -249,6 +249,7 @@ class _Walk:
                 # The caller's other targets may not be open yet, so each gets its own process.
                 child = process.fork()
                 self._register(link, child)
+                target = self._context.loader.as_opened(target, link.requester)
                 pending.append((target, child, group))
 
     def _join_shared_walk(self, entry: Loaded, process: Process) -> SharedWalk | None:

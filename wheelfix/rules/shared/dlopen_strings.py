@@ -90,7 +90,7 @@ def _fault_in_a_copy(
     copied too, so its path still works.
     """
     target, origin = _resolved(context, copy, string), context.loader.origin
-    is_relative, to_sibling = string.path.startswith(origin), is_sibling(copy, string.name)
+    is_relative, to_sibling = not string.path.startswith("/"), is_sibling(copy, string.name)
     is_copied_too = to_sibling and string.directory == origin
     if not target or is_copied_too or not (to_sibling or is_relative):
         return None
@@ -107,5 +107,8 @@ def _fault_in_a_copy(
 
 
 def _resolved(context: Context, binary: SharedObject, string: DlopenName) -> str | None:
-    path = context.loader.expand(string.path, binary.directory)
-    return context.tree.resolve(context.relocated(path))
+    loader = context.loader
+    paths = [loader.expand(string.path, binary.directory)]
+    if loader.is_searched_for(string.path):  # as @rpath/plugins/libx.dylib is
+        paths = [attempt.path for attempt in loader.attempts(string.path, Loaded(binary), None)]
+    return next(filter(None, map(context.tree.resolve, map(context.relocated, paths))), None)

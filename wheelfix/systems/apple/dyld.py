@@ -34,6 +34,9 @@ class Dyld(UnixLoader):
             path = self._expand_for(name, requester, program)
             yield Attempt(path, requester.binary, "LC_LOAD_DYLIB", is_search=False)
             return
+        if opened:
+            # dlopen searches the paths of its caller and of the program, and of nothing between.
+            requester = Loaded(requester.binary, requester.path)
         for holder in loader_chain(requester, program):
             for entry in holder.binary.image.linkage.search_paths:
                 directory = self._expand_for(entry, holder, program).rstrip("/")
@@ -63,6 +66,13 @@ class Dyld(UnixLoader):
 
     def is_searched_for(self, name: str) -> bool:
         return name.startswith(RPATH) or super().is_searched_for(name)
+
+    def loaded_name(self, opened: str) -> str:
+        return RPATH + opened
+
+    def as_opened(self, library: Loaded, caller: Loaded) -> Loaded:
+        path = library.binary.member.real_path or library.binary.path
+        return Loaded(library.binary, path, Loaded(caller.binary, caller.path))
 
     def below_search_path(self, name: str) -> str:
         return name.removeprefix(RPATH)

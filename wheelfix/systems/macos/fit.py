@@ -5,11 +5,10 @@ from functools import cached_property
 from wheelfix.formats.macho.image import macho
 from wheelfix.model.fixes import Retag
 from wheelfix.model.graph import Graph, SharedObject
-from wheelfix.names import dotted, version_key
+from wheelfix.names import dotted, listing, version_key
 from wheelfix.resolving.context.context import Context
+from wheelfix.systems.macos.symbols import Version, newer_than_itself
 from wheelfix.systems.macos.tags import MacTag, earned_tag, parse_mac_tag, tag_version
-
-Version = tuple[int, int]
 
 
 class Fit:
@@ -24,8 +23,12 @@ class Fit:
         # CPUs with a binary
         self.held = tuple(arch for arch in context.system.archs if arch in slices)
         self.minimums: dict[SharedObject, Version] = {}
+        # The imports that make a binary need a newer macOS than it is marked for, newest first.
+        self.new_symbols: dict[SharedObject, dict[str, Version]] = {}
         for binary in graph.shipped:
-            if minimum := macho(binary).minimum_os:
+            if symbols := newer_than_itself(graph, binary):
+                self.new_symbols[binary], self.minimums[binary] = symbols, max(symbols.values())
+            elif minimum := macho(binary).minimum_os:
                 self.minimums[binary] = minimum
 
     @cached_property
@@ -43,11 +46,17 @@ class Fit:
         """
         best = self._earned(self.held)
         reasons = [
-            f"macOS {dotted(minimum)} in {binary.label}"
+            f"macOS {dotted(minimum)} in {binary.label}{self.because(binary)}"
             for binary, minimum in self.minimums.items()
             if tag_version(minimum) == best.version
         ]
         return str(best), tuple(reasons[:10])
+
+    def because(self, binary: SharedObject) -> str:
+        """Return " for SYMBOL" if imports set a binary's minimum macOS, and otherwise ""."""
+        symbols = self.new_symbols.get(binary, {})
+        newest = [name for name, age in symbols.items() if age == self.minimums[binary]]
+        return f" for {listing(newest, 2)}" if newest else ""
 
     @cached_property
     def wanted(self) -> tuple[str, ...]:

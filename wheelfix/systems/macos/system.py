@@ -104,6 +104,10 @@ class MacPlatform(Platform):
         """
         return self.context.has_role(path, LibraryRole.BUILT_IN)
 
+    def is_idle_name(self, name: str) -> bool:
+        # dlopen looks for a leaf name in /usr/lib too.
+        return name.endswith(".so") or self.has_without_a_file(f"/usr/lib/{name}")
+
     def falls_back(self, link: Link) -> bool:
         image, path = link.user.image, f"/usr/lib/{posixpath.basename(link.name)}"
         if link.opened or not isinstance(image, MachOImage) or image.sdk >= _SDK_WITHOUT_FALLBACK:

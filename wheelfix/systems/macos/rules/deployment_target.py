@@ -45,7 +45,7 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
             remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
         else:
             continue
-        problem = f"needs macOS {dotted(minimum)} on {arch}, and {conflict}"
+        problem = f"needs macOS {dotted(minimum)} on {arch}{fit.because(binary)}, and {conflict}"
         cause = f"needs a newer macOS, up to {newest}, and {conflict}"
         yield RULE.error(binary, problem, remedy, *fixes, subject=arch, cause=cause)
 
@@ -65,7 +65,8 @@ def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Pr
     oldest = min((tag.oldest_system(arch) for tag in tags), default=minimum)
     if minimum <= oldest:
         return
-    problem = f"needs macOS {dotted(minimum)}, and no tag can keep the wheel from {dotted(oldest)}"
+    needs = f"needs macOS {dotted(minimum)}{fit.because(binary)}"
+    problem = f"{needs}, and no tag can keep the wheel from {dotted(oldest)}"
     remedy = (
         f"Build it with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or set that to "
         f"{dotted(minimum)} here to accept it."
@@ -84,12 +85,12 @@ def newer_than_the_virtual_package(context: Context, graph: Graph) -> Iterator[P
     declared = lower_bound(context.contents.requirements, "__osx")
     major, minor, *_ = *(declared or _OLDEST_CONDA_MACOS), 0
     says = f"allows {dotted(declared)}" if declared else "has no __osx"
-    minimums = Fit(context, graph).minimums
-    newest = dotted(max(minimums.values(), default=()))
-    for binary, minimum in minimums.items():
+    fit = Fit(context, graph)
+    newest = dotted(max(fit.minimums.values(), default=()))
+    for binary, minimum in fit.minimums.items():
         arch = binary.image.arch
         if minimum > MacTag((major, minor), ()).oldest_system(arch):
-            problem = f"needs macOS {dotted(minimum)}, but depends {says}"
+            problem = f"needs macOS {dotted(minimum)}{fit.because(binary)}, but depends {says}"
             cause = f"needs a newer macOS, up to {newest}, but depends {says}"
             remedy = f"Add `__osx >={newest}` to the run requirements."
             severity = error_if(bool(declared))
