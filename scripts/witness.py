@@ -1,4 +1,4 @@
-"""Confirm wheelfix's errors with something else: a real loader, readelf, otool or a solver."""
+"""Confirm wheelfix's errors with something else: a real loader, readelf, otool, nm or a solver."""
 
 import json
 import re
@@ -41,6 +41,11 @@ def readelf(path):
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
 
+@cache
+def nm(path, *options):
+    return macho.run(macho.tool("nm"), *options, path)
+
+
 def definition_of(tag):
     """auditwheel's list of the libraries, and its set of the versions, that a tag promises."""
     for policy in json.loads(files("auditwheel.policy").joinpath(POLICIES).read_text()):
@@ -78,12 +83,14 @@ class Witness:
         rule, subject = finding["rule"], re.escape(finding["subject"])
         tag = next(iter(self.package["input_tags"]), "")
         if rule in ("deployment-target", "platform-tag") and "macosx" in tag:
-            return self.needs_newer_macos(finding["file"])
+            return self.needs_newer_macos(finding["file"]) or self.imports_what_is_newer(finding)
         if rule == "platform-tag":
             causes = (f for f in self.package["findings"] if f["rule"] == "symbol-version")
             return any(map(self.confirms, causes))
         if finding["file"] is None:
             return False
+        if rule == "undefined-symbol" and "macosx" in tag:
+            return self.is_looked_up_in_vain(finding)
         if rule == "symbol-version":
             return self.is_newer_than(tag, finding)
         if rule == "missing-library" and ("macosx" in tag or "aarch64" in tag):
@@ -161,4 +168,30 @@ class Witness:
                     max(promised, (11, 0)) if binary["arch"] == "arm64" else promised
                 ):
                     return True
+        return False
+
+    def imports_what_is_newer(self, finding):
+        """llvm-nm shows a strong import of the symbol that the finding, or its cause, names.
+
+        The symbol's age is the list's word, since no older macOS is at hand.
+        """
+        causes = [f for f in self.package["findings"] if f["rule"] == "deployment-target"]
+        for each in [finding] if finding["file"] else causes:
+            named = re.search(r" for (_[\w$]+)", each["message"])
+            pattern = rf"\(undefined\) external {re.escape(named[1])} \(" if named else None
+            if pattern and re.search(pattern, nm(self.locate(each["file"]), "-m")):
+                return True
+        return False
+
+    def is_looked_up_in_vain(self, finding):
+        """llvm-nm shows a strong import of the symbol, which no file has for that CPU."""
+        path, symbol = self.locate(finding["file"]), re.escape(finding["subject"])
+        own = [b for b in self.package["binaries"] if b["in_package"]]
+        for arch in macho.archs(path):
+            files = (self.locate(b["file"]) for b in own if b["arch"] == arch)
+            defined = (nm(file, f"--arch={arch}", "-gU") for file in files)
+            imported = nm(path, f"--arch={arch}", "-m")
+            is_strong = re.search(rf"\(undefined\) external {symbol}\s", imported)
+            if is_strong and not any(re.search(rf" {symbol}\n", each) for each in defined):
+                return True
         return False

@@ -54,6 +54,7 @@ class Family(NamedTuple):
     dlopen_wrappers: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
     built_in_symbols: tuple[str, ...] = ()
+    project_symbols: tuple[str, ...] = ()
     not_built_in_symbols: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
@@ -232,6 +233,12 @@ class Libraries:
         """
         globs = [g for n in self._indices_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
+
+    def projects_defining(self, symbols: Collection[str]) -> list[str]:
+        """Return the projects whose `project-symbols` cover any of these symbols."""
+        known = (family for family in self._families if family.project_symbols)
+        covering = (f for f in known if any(matches_any(s, f.project_symbols) for s in symbols))
+        return [project for family in covering for project in family.projects]
 
     def is_python_lookalike(self, symbol: str) -> bool:
         """Return whether a symbol that is named like Python's C API belongs to another library."""

@@ -77,10 +77,6 @@ class ProviderTable:
             entry.get("for-bundling", False),
         )
 
-    def names(self) -> list[str]:
-        """Return the names of all the projects in the table."""
-        return list(self._entries)
-
     def folders(self, projects: Iterable[str]) -> set[str]:
         """Return the folders in which these projects have their libraries."""
         entries = (self._entries.get(project, {}) for project in projects)

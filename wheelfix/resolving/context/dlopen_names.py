@@ -1,5 +1,6 @@
 """What a binary's strings suggest about the libraries that it opens."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 
@@ -32,8 +33,9 @@ class DlopenNames:
             return []
         if binary not in self._of:
             own = {
+                self._naming.without_version(binary.file_name),
                 *self._naming.original_names(binary.file_name),
-                *self._naming.original_names(binary.image.linkage.name or ""),
+                *self._naming.original_names(posixpath.basename(binary.image.linkage.name or "")),
             }
             specific = filter(self._is_specific, binary.image.dlopen_names)
             self._of[binary] = [name for name in specific if not any(map(name.may_be, own))]

@@ -125,7 +125,7 @@ class Loader(ABC):
         return opened
 
     def as_opened(self, library: Loaded, caller: Loaded) -> Loaded:
-        """Return a library that `caller` dlopens, with any parent whose search paths it inherits."""
+        """Return a library that `caller` dlopens, with any parent that hands it search paths."""
         return library
 
     def below_search_path(self, name: str) -> str:

@@ -131,6 +131,10 @@ class Naming(ABC):
         """
         return ()
 
+    def without_version(self, file_name: str) -> str:
+        """Return a library's name without a version that stands before its suffix."""
+        return file_name
+
     def as_needed(self, file_name: str) -> str:
         """Return a file name normalised to compare with needed names: lower case on Windows."""
         return file_name

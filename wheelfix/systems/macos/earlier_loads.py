@@ -5,6 +5,7 @@ imports a module without that flag, so the module and its libraries are visible 
 ctypes passes the flag by default, which hides the opened library but not those that it links.
 """
 
+import re
 from enum import IntEnum
 from functools import cache, cached_property
 
@@ -13,7 +14,6 @@ from wheelfix.model.graph import Graph, LoadGroup, SharedObject
 from wheelfix.model.group_query import Scopes
 from wheelfix.model.symbol_names import namespace_of
 from wheelfix.resolving.context.context import Context
-from wheelfix.settings.providers import provider_table
 
 # Source with none of these words leaves ctypes its default. cffi's dlopen has no RTLD_LOCAL.
 _SETS_A_MODE = (b"RTLD_", b"mode=", b"dlopen")
@@ -84,31 +84,21 @@ class EarlierLoads:
     def unread_project(self, symbols: list[str]) -> str:
         """Return a project that is not at hand, and whose import may bring the symbols, or "".
 
-        That is one which is known to provide libraries, or a requirement that is named like one
-        of the symbols, as a project's C++ namespace or C prefix usually is.
+        That is one which the wheel uses and whose symbols libraries.toml knows, or a requirement
+        that is named like one of the symbols, as a project's C++ namespace or C prefix usually is.
         """
-        if self._providers:
-            return self._providers[0]
+        context, installation = self._context, self._context.installation
+        if installation.is_complete or not context.traits.has_tags:
+            return ""
+        projects = context.projects
+        known = context.policy.libraries.projects_defining(symbols)
+        found = [each for each in known if projects.requires(each) or projects.is_imported(each)]
         prefixes = {namespace_of(name[1:]).strip("_").lower() for name in symbols}
-        for project in self._unread_requirements:
-            words = {project.replace("-", "_"), *project.split("-")}
-            if not prefixes.isdisjoint({*words, *(word.removeprefix("lib") for word in words)}):
-                return project
-        return ""
+        found += (r.project for r in projects.requirements if prefixes & _words_of(r.project))
+        return next((project for project in found if project not in installation.at_hand), "")
 
-    @cached_property
-    def _unread_requirements(self) -> list[str]:
-        installation = self._context.installation
-        if installation.is_complete or not self._context.traits.has_tags:
-            return []
-        required = (each.project for each in self._context.projects.requirements)
-        return [project for project in required if project not in installation.at_hand]
 
-    @cached_property
-    def _providers(self) -> list[str]:
-        context, projects = self._context, self._context.projects
-        if context.installation.is_complete or not context.traits.has_tags:
-            return []
-        table = provider_table(context.system.name, context.system.archs)
-        unread = (name for name in table.names() if name not in context.installation.at_hand)
-        return [p for p in unread if p in self._unread_requirements or projects.is_imported(p)]
+def _words_of(project: str) -> set[str]:
+    """Return the namespaces that a project's name suggests: foo and core, for libfoo2-core."""
+    words = {project.replace("-", "_"), *project.split("-")}
+    return words | {re.sub(r"^(lib|py)(?=..)|(?<=\D)\d+$", "", word) for word in words}

@@ -1,6 +1,7 @@
 """macOS on one CPU, or on several for a universal package."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 
 from wheelfix.formats.macho.image import MachOImage
@@ -60,6 +61,9 @@ class MacNaming(UnixNaming):
         *words, suffix = file_name.split(".")
         while len(words) > 2 and words.pop().isdigit() and words[-1].isdigit():
             yield ".".join([*words, suffix])
+
+    def without_version(self, file_name: str) -> str:
+        return re.sub(r"(\.\d+)+(?=\.dylib$)", "", file_name)
 
     def excludes_path(self, glob: str, path: str) -> bool:
         return glob in path or super().excludes_path(glob, path)  # as delocate does

@@ -12,7 +12,7 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.report import Route
-from wheelfix.model.symbol_names import is_cxx
+from wheelfix.model.symbol_names import is_cxx, namespace_of
 from wheelfix.names import listing, matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.undefined_symbol import RULE, may_be_pythons
@@ -145,7 +145,7 @@ class UnmetLookups:
             return matches_any(name, globs)
         if is_cxx(name) or self._libraries.is_runtime_symbol(name[1:]):
             return False
-        lacks_it = self._libraries.built_in_lacks(library, [name])
+        lacks_it = self._libraries.built_in_lacks(library, [name]) or _linker_missed(name, user)
         return not lacks_it and not self._another_slice_brings(name, user)
 
     def _another_slice_brings(self, name: str, user: SharedObject) -> bool:
@@ -167,9 +167,21 @@ class UnmetLookups:
         return self._context.traits.shares_prefix and not is_for_linking
 
 
+def _linker_missed(name: str, user: SharedObject) -> bool:
+    """Does the binary take symbols of the same family, such as ldap_*, from a library by name?
+
+    The linker then looked for this one in its own library, and did not find it.
+    """
+    prefix = namespace_of(name[1:])
+    kin = (symbol for symbol in user.image.imports if symbol.name.startswith(f"_{prefix}"))
+    return prefix.islower() and any(not is_listed(symbol.library) for symbol in kin)
+
+
 def _describe(user: SharedObject, symbols: list[str], verdict: _Verdict) -> Proposal:
     outcome, source = verdict
-    uses = f"uses {listing(symbols)}" + (f" on {user.image.arch}" if user.images[1:] else "")
+    uses = f"uses {listing(symbols)}"
+    if not all(symbols[0][1:] in image.c_names_from_anywhere() for image in user.images):
+        uses += f" on {user.image.arch}"
     remedy = f"Link it with {source or 'the library or object file that does'}."
     if outcome is _Outcome.IF_LOADED_FIRST:
         problem = f"{uses}, and so loads only after {source}, which it does not link"

@@ -14,7 +14,10 @@ from wheelfix.systems.macos.tags import MacTag, parse_mac_tag, tag_version
 RULE = Rule(
     name="deployment-target",
     summary="A binary built for a newer macOS than the tag or __osx says",
-    scope="A warning where only the minor version is newer, which no tag can say.",
+    scope=(
+        "Also a strong import that libSystem or libc++ gained later. A warning where only the "
+        "minor version is newer, which no tag can say."
+    ),
     symptom="Symbol not found, on older versions of macOS.",
     cause="A library, often one from Homebrew, was built for the build machine's macOS.",
     fix="Build it with MACOSX_DEPLOYMENT_TARGET. Without a required target, repair raises the tag.",
@@ -23,6 +26,9 @@ RULE = Rule(
 
 # The macOS that conda-forge assumes for a package that does not require __osx.
 _OLDEST_CONDA_MACOS = (11, 0)
+_RAISES = "`wheelfix repair` raises the tag."
+# Other headers, such as those of Homebrew's LLVM, do not know what each macOS has.
+_AVOID_THE_SYMBOLS = "build it with the SDK's own headers, and import what is new only weakly"
 
 
 @RULE.check(topics.FILES)
@@ -42,9 +48,11 @@ def newer_than_the_tag(context: Context, graph: Graph) -> Iterator[Proposal]:
             remedy = f"Build it with MACOSX_DEPLOYMENT_TARGET={target}, or require {newest}."
         elif promises and tag_version(minimum) > min(promises):
             conflict, fixes = f"the tag promises {dotted(min(promises))}", fit.retag
-            remedy = "`wheelfix repair` raises the tag. To keep it, set MACOSX_DEPLOYMENT_TARGET."
+            remedy = f"{_RAISES} To keep it, set MACOSX_DEPLOYMENT_TARGET."
         else:
             continue
+        if binary in fit.new_symbols:
+            remedy = f"{_RAISES if fixes else f'Require {newest}.'} Or {_AVOID_THE_SYMBOLS}."
         problem = f"needs macOS {dotted(minimum)} on {arch}{fit.because(binary)}, and {conflict}"
         cause = f"needs a newer macOS, up to {newest}, and {conflict}"
         yield RULE.error(binary, problem, remedy, *fixes, subject=arch, cause=cause)
@@ -71,6 +79,8 @@ def within_the_tags_major_version(context: Context, graph: Graph) -> Iterator[Pr
         f"Build it with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or set that to "
         f"{dotted(minimum)} here to accept it."
     )
+    if binary in fit.new_symbols:
+        remedy = f"Require {dotted(minimum)} to accept it. Or {_AVOID_THE_SYMBOLS}."
     if fit.required:
         yield RULE.note(binary, problem, subject=arch)
     else:
