@@ -68,15 +68,11 @@ def test_each_slice_is_judged_alone(project):
     assert "_magma on arm64" in error["message"]
 
 
-def test_a_flat_namespace_looks_in_every_library(project):
-    library = magma(project)
-    source = returns("value", "magma() + lava()", "magma", "lava")
-    flags = ["-bundle", "-flat_namespace", "-undefined", "suppress"]
-    core = macho.link(
-        project.build / "core.so", source, flags, links=[library], rpaths=["@loader_path"]
-    )
-    outcome = check(wheel_of(project, core, **{library.name: library}), expect=1)
-    assert "uses _lava, which" in outcome.says(RULE, "error")
+def test_every_import_of_a_flat_namespace_is_a_lookup(project):
+    source = returns("value", "puts() + lava()", "puts", "lava")
+    flags = ["-bundle", "-flat_namespace", *LOOKS_UP]
+    core = macho.link(project.build / "core.so", source, flags)
+    assert "uses _lava, which" in check(wheel_of(project, core), expect=1).says(RULE, "error")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +166,8 @@ def test_a_project_that_is_at_hand_is_read(project):
         source = returns(defines, 1) + returns("PyInit_base", 0)
         base = {"base.so": macho.bundle(project.build / "base.so", source)}
         other = wheels.pack(project.root / defines, base, name="base", platform=ARM)
-        assert len(check(wheel, "--with", other, expect=status).found(RULE)) == status
+        (finding,) = check(wheel, "--with", other, expect=status).found(RULE)
+        assert ("may come from base.so" in finding["message"]) == (status == 0)
 
 
 @pytest.mark.parametrize(

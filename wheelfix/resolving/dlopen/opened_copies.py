@@ -44,9 +44,10 @@ class _Copies:
         self._keep_their_names: dict[str, Loaded] = {}
         for link in links:
             if link.provider and link.leads_to(Location.COPY):
-                self._needed[link.name] = self._linked[link.user, link.name] = link.provider
+                name = posixpath.basename(link.name)  # an install name is a path
+                self._needed[name] = self._linked[link.user, name] = link.provider
                 if link.opened:
-                    self._keep_their_names[link.name] = link.provider
+                    self._keep_their_names[name] = link.provider
         for found in included:
             self._keep_their_names[posixpath.basename(found.path)] = found
         every = self._needed | self._keep_their_names
@@ -62,7 +63,9 @@ class _Copies:
 
     def opened_by_themselves(self) -> Iterator[Link]:
         """Yield a `Link` for each library to be copied in that may dlopen itself by name."""
-        for name, copy in self._needed.items():
+        # Each slice of a universal file is a binary of its own.
+        copies = {(name, c.binary.image.arch): c for (_, name), c in self._linked.items()}
+        for (name, _), copy in copies.items():
             if copy.binary.image.calls_dlopen and names_exactly(copy.binary, name):
                 yield _opening(copy, name, copy)
 

@@ -24,7 +24,8 @@ class Loads(IntEnum):
 
     NEVER = 0
     MAYBE = 1
-    SURELY = 2
+    PROBABLY = 2  # its project is imported first, and need not load all its binaries
+    SURELY = 3
 
 
 class EarlierLoads:
@@ -38,9 +39,9 @@ class EarlierLoads:
         """Is `library` loaded, and visible, by the time that Python loads `entry`?"""
         context = self._context
         if not library.shipped:
-            package = context.contents.top_level(library.path)
+            package = context.contents.module_name(library.path).partition(".")[0]
             is_first = context.projects.import_order.comes_first([package], entry.path)
-            return Loads.SURELY if is_first else Loads.MAYBE
+            return Loads.PROBABLY if is_first else Loads.MAYBE
         groups = (g for g in self._graph.groups if self._scopes.has(g, library))
         return max((self._by(group, library, entry) for group in groups), default=Loads.NEVER)
 

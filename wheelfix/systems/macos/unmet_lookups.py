@@ -106,6 +106,8 @@ class UnmetLookups:
         loads, exporter = self._best_exporter(name, user, group)
         if loads is Loads.SURELY:
             return _Verdict(_Outcome.MET)
+        if loads is Loads.PROBABLY:
+            return _Verdict(_Outcome.UNVERIFIED, exporter)
         if source := self._unread_source(name, user, group) or project:
             return _Verdict(_Outcome.UNVERIFIED, source)
         if group.root.is_library and (exporter or self._may_have_outside_host(group.root)):
@@ -122,7 +124,7 @@ class UnmetLookups:
         exporters = [*self._lookups.exporters(name, arch)]
         exporters = exporters or self._earlier.in_other_packages(name, arch)
         if root.is_program:
-            # A program has nothing before it, but it may open a library before its first call.
+            # Nothing is loaded before a program.
             return Loads.NEVER, exporters[0].label if exporters else ""
         found = [(self._earlier.before(binary, root), binary.label) for binary in exporters]
         return max(found, key=lambda each: each[0], default=(Loads.NEVER, ""))
