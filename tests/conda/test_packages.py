@@ -215,6 +215,15 @@ def test_virtual_packages_must_cover_what_the_binaries_need(project):
     assert "__osx >=13.3" in outcome.says("deployment-target")
 
 
+def test_the_symbols_of_a_macos_module_are_judged(project):
+    source = returns("PyInit_core", "mkfifoat() + magma()", "mkfifoat", "magma")
+    core = macho.bundle(project.build / "core.so", source)
+    files = {"lib/python3.11/site-packages/core.so": core}
+    outcome = check(package(project, files, subdir="osx-arm64", depends=["__osx >=11.0"]), expect=1)
+    assert "13.0 for _mkfifoat" in outcome.says("deployment-target", "error")
+    assert "uses _magma," in outcome.says("undefined-symbol", "error")
+
+
 @pytest.mark.parametrize("suffix", conda.FORMATS)
 def test_every_form_is_repaired_or_refused(project, trap, suffix, subtests):
 

@@ -209,3 +209,17 @@ def test_a_published_wheel_and_the_release_that_mended_it():
     )
     assert "_bcf_destroy" in check(broken, expect=1).says(RULE, "error")
     assert not check(mended).found(RULE)
+
+
+def test_a_copys_lookups_are_judged_before_and_after_it_is_copied(project):
+    wheel = wheel_of(project, module(project, magma(project)))
+    flags = ["-dylib", "-install_name", "@rpath/libmagma.so", *LOOKS_UP]
+    macho.link(project.libs / "libmagma.so", returns("magma", "lava()", "lava"), flags)
+    assert "_lava" in refused(wheel, "-l", project.libs).says(RULE, "error")
+    macho.link(project.libs / "libmagma.so", returns("magma", "CFRelease()", "CFRelease"), flags)
+    assert "_CFRelease" in repair(wheel, "-l", project.libs).says(RULE, "warning")
+
+
+def test_a_directory_is_judged_too(project):
+    folder = project.unpack(wheel_of(project, module(project)))
+    assert "_magma" in check(folder, expect=1).says(RULE, "error")

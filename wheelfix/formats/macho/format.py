@@ -16,21 +16,20 @@ class MachOFormat(Format):
         return read_macho(source, label, with_code=with_code)
 
     def string_ranges(self, source: Source, arch: str) -> list[tuple[int, int]]:
-        if not (layout := layout_for(source, arch)):
+        if not (layout := _layout_for(source, arch)):
             return []
         return [(layout.source.offset + offset, size) for offset, size in string_ranges(layout)]
 
     def string_references(self, source: Source, arch: str, offset: int, size: int) -> list[int]:
         from wheelfix.formats.macho.references import references_into
 
-        if not (layout := layout_for(source, arch)):
+        if not (layout := _layout_for(source, arch)):
             return []
         start = layout.source.offset
         return [start + at for at in references_into(layout, offset - start, size)]
 
 
-def layout_for(source: Source, arch: str) -> Layout | None:
-    """Parse a file's slice for one CPU. Return None if it has none that dyld loads."""
+def _layout_for(source: Source, arch: str) -> Layout | None:
     for part in read_slices(source):
         if part.cpu.arch == arch and (layout := read_layout(part)):
             return layout

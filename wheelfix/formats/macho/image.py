@@ -30,6 +30,7 @@ class MachOImage(Image):
     sdk: tuple[int, int] = (0, 0)
     flaws: frozenset[Flaw] = frozenset()
     from_anywhere: tuple[str, ...] = ()  # the strong imports that name no library
+    lazy: frozenset[str] = frozenset()  # those of them that may be bound only when called
     # The imports of weak definitions, such as templates, that dyld takes from any loaded image.
     coalesced: frozenset[str] = frozenset()
     platform: str = "macos"  # or ios, and so on

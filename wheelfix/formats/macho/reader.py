@@ -65,7 +65,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
     platform, minimum_os = _target(layout)
     uuid = layout.only(LC.UUID)
     signature = signature_state(layout)  # first, so that a streamed file is read in order
-    imports, from_anywhere, exports, coalesced = read_symbols(layout, linkage.needed)
+    imports, from_anywhere, exports, coalesced, lazy = read_symbols(layout, linkage.needed)
     names = {symbol.name for symbol in imports}.union(from_anywhere)
     calls_dlopen = "_dlopen" in names
     calls_wrapper = any(f"_{name}" in names for name in known_libraries().dlopen_wrappers)
@@ -88,6 +88,7 @@ def _image(layout: Layout, file_name: str) -> MachOImage:
         flaws=find_flaws(layout, role),
         from_anywhere=from_anywhere,
         coalesced=coalesced,
+        lazy=lazy,
         validates_libraries=validates_libraries(layout),
         spare_bytes=room_for_linkage(layout, linkage),
     )

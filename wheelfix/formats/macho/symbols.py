@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from wheelfix.formats.macho.binds import sort_by_binding
 from wheelfix.formats.macho.exports import read_export_trie
 from wheelfix.formats.macho.layout import LC, Layout
 from wheelfix.formats.strings import names_at
@@ -24,6 +25,7 @@ class Symbols(NamedTuple):
     from_anywhere: tuple[str, ...]  # the non-weak ones that name none, such as Python's C API
     exports: Mapping[str, tuple[str, ...]]
     coalesced: frozenset[str] = frozenset()  # the imports that may come from another library too
+    lazy: frozenset[str] = frozenset()  # those of `from_anywhere` that may be bound when called
 
 
 def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
@@ -55,8 +57,12 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     )
     if exports is None:
         exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
-    from_anywhere = tuple(name for name in named(flat) if name != _BINDER)
-    return Symbols(imports, from_anywhere, exports, frozenset(named(_coalesced(layout, imported))))
+    from_anywhere, lazy = [name for name in named(flat) if name != _BINDER], frozenset[str]()
+    # Most modules look up only Python's symbols, and for those the bind tables need not be read.
+    if not all(name.startswith(("_Py", "__Py")) for name in from_anywhere):
+        from_anywhere, lazy = sort_by_binding(layout, from_anywhere)
+    coalesced = frozenset(named(_coalesced(layout, imported)))
+    return Symbols(imports, tuple(from_anywhere), exports, coalesced, lazy)
 
 
 def _coalesced(layout: Layout, imported: Sequence[tuple[int, int]]) -> list[int]:

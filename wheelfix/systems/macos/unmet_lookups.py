@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from wheelfix.formats.macho.binds import Binding, bindings
-from wheelfix.formats.macho.format import layout_for
 from wheelfix.formats.macho.image import macho
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
@@ -23,6 +21,8 @@ from wheelfix.systems.macos.symbols import is_listed
 
 
 class _Outcome(Enum):
+    """What becomes of a lookup, from the best to the worst."""
+
     MET = auto()
     UNVERIFIED = auto()
     IF_LOADED_FIRST = auto()
@@ -77,28 +77,6 @@ class UnmetLookups:
                 verdict = self._verdict(name, user, group, project)
                 if name not in verdicts or verdict.outcome.value > verdicts[name].outcome.value:
                     verdicts[name] = verdict
-        # Python and ctypes pass RTLD_NOW. A program, or another caller of dlopen, need not.
-        may_be_lazy = all(each.group.root.is_program or each.group.opener for each in unmet)
-        return self._as_bound(user, verdicts, may_be_lazy)
-
-    def _as_bound(
-        self, user: SharedObject, verdicts: dict[str, _Verdict], may_be_lazy: bool
-    ) -> dict[str, _Verdict]:
-        """Correct the verdicts by when dyld binds each symbol, for which the file is read again."""
-        harmless = _Outcome.MET, _Outcome.UNVERIFIED
-        if not (
-            faults := [name for name, each in verdicts.items() if each.outcome not in harmless]
-        ):
-            return verdicts
-        with self._context.open(user) as source:
-            layout = layout_for(source, user.image.arch)
-            bound = bindings(layout, faults) if layout else {}
-        for name, binding in bound.items():
-            fails = verdicts[name].outcome is _Outcome.FAILS
-            if binding is Binding.NEVER:
-                verdicts[name] = _Verdict(_Outcome.MET)
-            elif binding is Binding.LAZILY and may_be_lazy and fails:
-                verdicts[name] = verdicts[name]._replace(outcome=_Outcome.FAILS_WHEN_CALLED)
         return verdicts
 
     def _verdict(self, name: str, user: SharedObject, group: LoadGroup, project: str) -> _Verdict:
@@ -116,7 +94,7 @@ class UnmetLookups:
             return _Verdict(_Outcome.IF_LOADED_FIRST, exporter)
         if not group.root.is_program and self._is_in_some_pythons(name):
             return _Verdict(_Outcome.IN_SOME_PYTHONS)
-        return _Verdict(_Outcome.FAILS, exporter)
+        return _Verdict(_failure(name, user, group), exporter)
 
     def _best_exporter(self, name: str, user: SharedObject, group: LoadGroup) -> tuple[Loads, str]:
         """Return the binary outside the group that most surely supplies a symbol, or ""."""
@@ -167,6 +145,14 @@ class UnmetLookups:
         """May it be a plugin of another package's program, in a prefix such as conda's?"""
         is_for_linking = library.file_name.startswith("lib") and macho(library).is_linkable
         return self._context.traits.shares_prefix and not is_for_linking
+
+
+def _failure(name: str, user: SharedObject, group: LoadGroup) -> _Outcome:
+    # Python and ctypes pass RTLD_NOW. A program, or another caller of dlopen, need not.
+    may_be_lazy = group.root.is_program or group.opener is not None
+    return (
+        _Outcome.FAILS_WHEN_CALLED if may_be_lazy and name in macho(user).lazy else _Outcome.FAILS
+    )
 
 
 def _linker_missed(name: str, user: SharedObject) -> bool:
