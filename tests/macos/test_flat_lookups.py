@@ -223,3 +223,13 @@ def test_a_copys_lookups_are_judged_before_and_after_it_is_copied(project):
 def test_a_directory_is_judged_too(project):
     folder = project.unpack(wheel_of(project, module(project)))
     assert "_magma" in check(folder, expect=1).says(RULE, "error")
+
+
+def test_a_library_that_native_code_may_open_is_no_certainty(project):
+    source = "void *dlopen(char *, int); void *PyInit_opener(char *p) { return dlopen(p, 2); }"
+    files = {"demo/libmagma.so": magma(project), "demo/core.so": module(project)}
+    files["demo/opener.so"] = macho.bundle(project.build / "opener.so", source)
+    init = "import ctypes\nctypes.CDLL(__path__[0] + '/libmagma.so')\nfrom . import core"
+    assert "only after demo/libmagma.so" in check(with_init(project, init, files)).says(
+        RULE, "warning"
+    )

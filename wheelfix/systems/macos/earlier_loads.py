@@ -51,18 +51,22 @@ class EarlierLoads:
             return Loads.NEVER if first.is_program else Loads.MAYBE
         if first.is_module:
             is_first = not group.opener and order.imports_first(first.path, entry.path)
-        elif first is library and not self._may_open_globally:
-            return Loads.NEVER
+        elif first is library and not self._source_sets_a_mode:
+            return Loads.MAYBE if self._has_other_openers else Loads.NEVER
         else:
             is_first = order.opens_first(first.path, entry.path)
         return Loads.SURELY if is_first else Loads.MAYBE
 
     @cached_property
-    def _may_open_globally(self) -> bool:
-        """May anything open a library that no binary links, without RTLD_LOCAL?"""
+    def _has_other_openers(self) -> bool:
+        """May native code, or Python source that was not read, open any library?"""
+        is_a_wheel = self._context.traits.has_tags
+        return not is_a_wheel or any(binary.image.calls_dlopen for binary in self._graph.shipped)
+
+    @cached_property
+    def _source_sets_a_mode(self) -> bool:
+        """May the package's Python source open a library without RTLD_LOCAL?"""
         contents = self._context.contents
-        if not contents.traits.has_tags or any(b.image.calls_dlopen for b in self._graph.shipped):
-            return True
         files = (member for path, member in contents.members.items() if path.endswith(".py"))
         sources = (source_of(contents, member) for member in files)
         openers = (source for source in sources if b"ctypes" in source or b"dlopen" in source)
