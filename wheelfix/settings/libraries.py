@@ -31,6 +31,7 @@ class LibraryRole(StrEnum):
     LIBC = "libc"
     RUNTIME = "runtime"
     BUILT_IN = "built-in"
+    ALWAYS_LOADED = "always-loaded"
     WITH_PYTHON = "with-python"
     DEBUG_RUNTIME = "debug-runtime"
     NOT_REDISTRIBUTABLE = "not-redistributable"
@@ -55,6 +56,8 @@ class Family(NamedTuple):
     stub_below_bytes: int = 0
     dlopen_wrappers: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
+    built_in_symbols: tuple[str, ...] = ()
+    project_symbols: tuple[str, ...] = ()
     not_built_in_symbols: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
@@ -165,7 +168,7 @@ class Libraries:
     def has_role(self, name: str, role: LibraryRole) -> bool:
         """Return whether the named library is in the category `role`, such as the GPU drivers."""
         if (name, role) not in self._answers:
-            self._answers[name, role] = any(family.has(name) for family in self._with_role(role))
+            self._answers[name, role] = any(family.has(name) for family in self.with_role(role))
         return self._answers[name, role]
 
     def names_with(self, role: LibraryRole) -> list[str]:
@@ -173,9 +176,10 @@ class Libraries:
 
         A library that is matched only by a `regex` is left out.
         """
-        return [name for family in self._with_role(role) for name in family.match]
+        return [name for family in self.with_role(role) for name in family.match]
 
-    def _with_role(self, role: LibraryRole) -> list[Family]:
+    def with_role(self, role: LibraryRole) -> list[Family]:
+        """Return the entries of the libraries in the category `role`."""
         return [family for family in self._families if family.role == role]
 
     def is_preloaded_by_host(self, name: str) -> bool:
@@ -234,6 +238,12 @@ class Libraries:
         """
         globs = [g for n in self._indices_of(path) for g in self._families[n].not_built_in_symbols]
         return bool(globs) and any(matches_any(symbol, globs) for symbol in symbols)
+
+    def projects_defining(self, symbols: Collection[str]) -> list[str]:
+        """Return the projects whose `project-symbols` cover any of these symbols."""
+        known = (family for family in self._families if family.project_symbols)
+        covering = (f for f in known if any(matches_any(s, f.project_symbols) for s in symbols))
+        return [project for family in covering for project in family.projects]
 
     def is_python_lookalike(self, symbol: str) -> bool:
         """Return whether a symbol that is named like Python's C API belongs to another library."""

@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from wheelfix.formats.macho.binds import sort_by_binding
 from wheelfix.formats.macho.exports import read_export_trie
 from wheelfix.formats.macho.layout import LC, Layout
 from wheelfix.formats.strings import names_at
 from wheelfix.model.binary import Import
 
 _MH_TWOLEVEL = 0x80
-_N_WEAK_REF = 0x40
+_N_WEAK_REF, _N_REF_TO_WEAK = 0x40, 0x80
 _MAX_LIBRARY_ORDINAL, _DYNAMIC_LOOKUP, _THE_PROGRAM = 0xFD, 0xFE, 0xFF
 # This import is ignored: linkers list it even if it is unused, and lld may name the wrong library.
 _BINDER = "dyld_stub_binder"
@@ -23,6 +24,8 @@ class Symbols(NamedTuple):
     imports: tuple[Import, ...]  # the non-weak imports that name their library
     from_anywhere: tuple[str, ...]  # the non-weak ones that name none, such as Python's C API
     exports: Mapping[str, tuple[str, ...]]
+    coalesced: frozenset[str] = frozenset()  # the imports that may come from another library too
+    lazy: frozenset[str] = frozenset()  # those of `from_anywhere` that may be bound when called
 
 
 def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
@@ -43,7 +46,8 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
         data = layout.source.read(symbols_at + first * row.size, size * row.size)
         return list(row.iter_unpack(data))
 
-    bound, flat = _strong_imports(layout, rows(first_undefined, undefined), needed)
+    imported = rows(first_undefined, undefined)
+    bound, flat = _strong_imports(layout, imported, needed)
     named = partial(names_at, layout.source, strings_at, strings_size)
     names = named([at for at, _ in bound])
     imports = tuple(
@@ -53,7 +57,22 @@ def read_symbols(layout: Layout, needed: Sequence[str]) -> Symbols:
     )
     if exports is None:
         exports = dict.fromkeys(named([at for at, _ in rows(first_defined, defined)]), ("",))
-    return Symbols(imports, tuple(named(flat)), exports)
+    from_anywhere, lazy = [name for name in named(flat) if name != _BINDER], frozenset[str]()
+    # Most modules look up only Python's symbols, and for those the bind tables need not be read.
+    if not all(name.startswith(("_Py", "__Py")) for name in from_anywhere):
+        from_anywhere, lazy = sort_by_binding(layout, from_anywhere)
+    coalesced = frozenset(named(_coalesced(layout, imported)))
+    return Symbols(imports, tuple(from_anywhere), exports, coalesced, lazy)
+
+
+def _coalesced(layout: Layout, imported: Sequence[tuple[int, int]]) -> list[int]:
+    """Return the name offsets of the imports that dyld looks up among all weak definitions.
+
+    Without chained fixups, such a symbol must be in the library that it names as well.
+    """
+    if not layout.all(LC.DYLD_CHAINED_FIXUPS):
+        return []
+    return [at for at, description in imported if description & _N_REF_TO_WEAK]
 
 
 def exported_addresses(layout: Layout) -> list[int]:

@@ -131,6 +131,10 @@ class Naming(ABC):
         """
         return ()
 
+    def without_version(self, file_name: str) -> str:
+        """Return a library's name without a version that stands before its suffix."""
+        return file_name
+
     def as_needed(self, file_name: str) -> str:
         """Return a file name normalised to compare with needed names: lower case on Windows."""
         return file_name
@@ -202,6 +206,13 @@ class Platform(ABC):
         """Return whether the loader finds a system library at a path where no file exists.
 
         macOS keeps its libraries in dyld's shared cache, for example.
+        """
+        return False
+
+    def is_idle_name(self, name: str) -> bool:
+        """Return whether a name in a binary's strings is no sign of a library that users may lack.
+
+        Portable code may hold the names of another system's libraries, for example.
         """
         return False
 

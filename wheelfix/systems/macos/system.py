@@ -1,6 +1,7 @@
 """macOS on one CPU, or on several for a universal package."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Sequence
 
 from wheelfix.formats.macho.image import MachOImage
@@ -61,6 +62,9 @@ class MacNaming(UnixNaming):
         while len(words) > 2 and words.pop().isdigit() and words[-1].isdigit():
             yield ".".join([*words, suffix])
 
+    def without_version(self, file_name: str) -> str:
+        return re.sub(r"(\.\d+)+(?=\.dylib$)", "", file_name)
+
     def excludes_path(self, glob: str, path: str) -> bool:
         return glob in path or super().excludes_path(glob, path)  # as delocate does
 
@@ -103,6 +107,10 @@ class MacPlatform(Platform):
         search tries many paths there that do not exist.
         """
         return self.context.has_role(path, LibraryRole.BUILT_IN)
+
+    def is_idle_name(self, name: str) -> bool:
+        # dlopen looks for a leaf name in /usr/lib too.
+        return name.endswith(".so") or self.has_without_a_file(f"/usr/lib/{name}")
 
     def falls_back(self, link: Link) -> bool:
         image, path = link.user.image, f"/usr/lib/{posixpath.basename(link.name)}"
