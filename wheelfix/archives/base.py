@@ -79,6 +79,8 @@ class Package(ABC):
         members = {m.path: m for m in old.members.values() if m.name not in revision.removed}
         members.update((file.member.path, file.member) for file in revision.files)
         members.update((link.path, link) for link in revision.links)
+        programs = [member for member in members.values() if member.name in revision.executables]
+        members.update((member.path, replace(member, mode=0o755)) for member in programs)
         requirements = revision.requirements
         staged = {file.member.path: file.location for file in revision.files}
         return replace(

@@ -28,6 +28,8 @@ _ANY_MAGIC_NUMBER = tuple(magic for magics in _MAGIC_NUMBERS.values() for magic 
 # The formats whose programs travel as data in packages for any system, as pip's launchers do,
 # with the suffixes of their libraries.
 _CARRIED_AS_DATA = {"pe": (".dll", ".pyd")}
+# As CPython and PyPy spell it, without and with Mach-O's underscore.
+_OPENS_A_CAPSULE = [f"{start}PyCapsule_GetPointer" for start in ("", "_", "Py", "_Py")]
 
 
 def looks_like_binary(head: bytes | bytearray) -> bool:
@@ -83,6 +85,8 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
     file_format = format_of(source)
     try:
         binary = file_format.read(BoundedSource(source, label), label, with_code=not same_code)
+        if binary and any(map(_opens_capsules, binary.images)):
+            binary = Binary(tuple(_with_api_uses(file_format, source, i) for i in binary.images))
     except DamagedBinaryError as error:
         raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
     except struct.error:
@@ -91,6 +95,18 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
         return binary
     needs = {image.arch: image.cpu_need for image in same_code.images}
     return Binary(tuple(replace(i, cpu_need=needs.get(i.arch)) for i in binary.images))
+
+
+def _opens_capsules(image: Image) -> bool:
+    return not image.import_names.isdisjoint(_OPENS_A_CAPSULE)
+
+
+def _with_api_uses(file_format: Format, source: Source, image: Image) -> Image:
+    """Note which C APIs an image uses, now that its bytes are at hand."""
+    from wheelfix.formats.api_uses import read_api_uses
+
+    uses = read_api_uses(source, file_format.string_ranges(source, image.arch))
+    return replace(image, api_uses=uses) if uses else image
 
 
 def read_binary_file(path: Path | str, label: str) -> Binary | None:

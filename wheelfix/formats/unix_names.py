@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from wheelfix.names import without_hashes
 
-_ABI_SUFFIX = r"\.(cpython-[^.]+|abi3t?|pypy[^.]+|graalpy[^.]+)\.so$"
+_ABI_SUFFIX = r"\.(cpython-[^.]+|abi3t?(?:-[^.]+)?|pypy[^.]+|graalpy[^.]+)\.so$"
 
 
 def is_extension_module(file_name: str, exports: Container[str], prefix: str = "") -> bool:

@@ -59,6 +59,14 @@ class GpuCode(NamedTuple):
     unread: str = ""  # why there may be more
 
 
+class ApiUse(NamedTuple):
+    """A binary's use of a project's C API, such as NumPy's, which it fetches from a capsule."""
+
+    project: str
+    needs: str  # the oldest release that it can use; empty if it does not say
+    build: int | None  # which of the project's `builds` in policies/c_apis.toml it is, if any
+
+
 @structure(eq=False, kw_only=True)
 class Image:
     """The headers and symbols of a binary's code for one CPU.
@@ -90,6 +98,7 @@ class Image:
     # The newest instruction set that its code, or a header, asks of every CPU that runs it.
     cpu_need: CpuNeed | None = None
     gpu_code: GpuCode | None = None
+    api_uses: tuple[ApiUse, ...] = ()
     # Why the file could not be parsed. It is recorded, and not raised, in a format whose files may
     # be mere data.
     damage: str = ""

@@ -160,6 +160,13 @@ class Symlink(Fix):
         self.path, self.target = path, target
 
 
+class MakeExecutable(Fix):
+    """Set the run bit of a wheel's program."""
+
+    def __init__(self, program: SharedObject) -> None:
+        self.program = program
+
+
 class Retag(Fix):
     """Give the package these platform tags."""
 

@@ -370,6 +370,7 @@ class Revision:
     record: RepairRecord | None = None
     # In an environment: the package that each new file is to belong to, by its path.
     new_owners: Mapping[str, str] = field(default_factory=dict)
+    executables: frozenset[str] = frozenset()  # the names of a wheel's members that get mode 755
 
     def then(self, later: "Revision") -> "Revision":
         """Return one revision with the effect of this one followed by `later`.
@@ -388,4 +389,5 @@ class Revision:
             requirements=self.requirements if later.requirements is None else later.requirements,
             record=later.record or self.record,
             new_owners={**self.new_owners, **later.new_owners},
+            executables=self.executables | later.executables,
         )

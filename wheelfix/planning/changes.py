@@ -21,6 +21,8 @@ def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) ->
     for link in plan.revision.links:
         old = "a copy" if link.path in contents.members else None
         yield Change(link.name, "symlink", old, link.link)
+    for name in sorted(plan.revision.executables):
+        yield Change(name, "mode", "not executable", "executable")
     moved = {edit.source.label for edit in plan.edits}
     for name in (*sorted(plan.revision.removed - moved), *contents.signatures):
         yield Change(name, "remove", name, None)

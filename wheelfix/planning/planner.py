@@ -10,6 +10,7 @@ from wheelfix.model.fixes import (
     DropSearchPath,
     Fix,
     Launch,
+    MakeExecutable,
     Pin,
     Proposal,
     Remove,
@@ -179,7 +180,8 @@ def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: P
     """Return the plan with the package's new tags, version, requirements and wheelfix.json."""
     contents = context.contents
     platforms = next((fix.platforms for fix in fixes if isinstance(fix, Retag)), None)
-    revision = replace(plan.revision, platforms=platforms)
+    programs = frozenset(fix.program.label for fix in fixes if isinstance(fix, MakeExecutable))
+    revision = replace(plan.revision, platforms=platforms, executables=programs)
     if context.traits.has_editable_metadata:
         pins = [fix for fix in fixes if isinstance(fix, Pin)]
         revision = replace(

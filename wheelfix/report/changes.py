@@ -19,6 +19,7 @@ _PER_BINARY = {
     "variable": "gave a variable a private name in",
     "alignment": "realigned",
     "header": "healed the header of",
+    "mode": "set the run bit of",
     "strip": "stripped",
     "signature": "signed",
     "join": "joined the slices of",

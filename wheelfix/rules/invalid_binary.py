@@ -5,8 +5,9 @@ from enum import Enum
 
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.reading import is_foreign_binary
-from wheelfix.model.fixes import Fix, Proposal
+from wheelfix.model.fixes import Fix, MakeExecutable, Proposal
 from wheelfix.model.graph import Graph, SharedObject
+from wheelfix.model.report import Severity
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import Rule, error_if
@@ -14,17 +15,18 @@ from wheelfix.rules.shared.rule import Rule, error_if
 RULE = Rule(
     name="invalid-binary",
     summary="A file that its loader refuses or crashes on, wherever its libraries are",
-    scope="A warning for a sample among a package's tests.",
+    scope="Also a program without its run bit. A warning for a sample among a package's tests.",
     symptom=(
         "A segmentation fault on import; cannot be dlopen()ed; Inconsistency detected by ld.so; "
-        "on macOS, missing LC_UUID."
+        "Permission denied; on macOS, missing LC_UUID."
     ),
     cause="A linker flag that does not suit a package, or a tool that damaged the file afterwards.",
-    fix="repair heals what needs only a change to a header. For the rest, it says how to relink.",
+    fix="repair heals what needs only a new header or mode. For the rest, it says how to relink.",
     rank=75,
 )
 
 _FOLDERS_OF_SAMPLES = frozenset({"test", "tests", "testdata", "test_data", "fixtures"})
+_STARTS_PROGRAMS = ("subprocess", "execv", "execl", "spawn", "os.system", "popen")
 
 
 @RULE.check(topics.CONTENTS)
@@ -63,6 +65,35 @@ def damaged_files(context: Context, graph: Graph) -> Iterator[Proposal]:
                 raise DamagedBinaryError(f"{member.name} {problem}")
             remedy = "Build it or install it again."
             yield RULE.found(error_if(is_in_use), member.name, problem, remedy, subject="damaged")
+
+
+@RULE.check(topics.FILES)
+def programs_without_the_run_bit(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report each program of a wheel that pip would install without its run bit, and set that."""
+    if not context.traits.has_tags or not context.system.has_run_bit:
+        return
+    for binary in graph.shipped:
+        if not binary.is_program or not binary.in_package or binary.member.mode & 0o111:
+            continue
+        is_in_use = _FOLDERS_OF_SAMPLES.isdisjoint(binary.label.split("/")[:-1])
+        if not is_in_use or context.naming.ends_as_a_library(binary.file_name):
+            continue
+        if severity := _harm_of_no_run_bit(context, binary):
+            problem = "is a program that is not executable once pip has installed it"
+            remedy, fix = "`wheelfix repair` sets its run bit.", MakeExecutable(binary)
+            yield RULE.found(severity, binary, problem, remedy, fix, subject="run-bit")
+
+
+def _harm_of_no_run_bit(context: Context, program: SharedObject) -> Severity | None:
+    """Return an error for a program that is run as it is, and None if the package sets the bit."""
+    if program.directory == f"{context.contents.root}/bin":
+        return Severity.ERROR
+    source, name = context.projects.import_order, program.file_name
+    setters = list(source.mentioning(["chmod"]))
+    if source.naming(name, setters):
+        return None
+    is_named = bool(source.naming(name, source.mentioning([name])))
+    return error_if(is_named and not setters and any(source.mentioning(_STARTS_PROGRAMS)))
 
 
 def flawed(

@@ -12,6 +12,7 @@ from wheelfix.model.report import Route
 from wheelfix.names import listing, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.admitted_pythons import may_be_installed_for
 from wheelfix.rules.shared.python_versions import Pythons, pythons_of
 from wheelfix.rules.shared.rule import Rule, error_if
 from wheelfix.settings.symbol_lists import looks_like_python_api, python_api_symbols, symbol_fields
@@ -112,24 +113,13 @@ def _is_certain(
     # opens only the one for the running Python.
     if not group.entry.is_module:
         return False
-    if not any(_may_be_installed_for(context, python) for python in lacked_by):
+    if not any(may_be_installed_for(context.contents, python) for python in lacked_by):
         return False
     if symbol in python_api_symbols():
         return True
     unread = (k for k in group.links if not k.library or k.leads_to(Location.PROMISED))
     is_elsewhere = any(binary.image.exports_c_name(symbol) for binary in graph.shipped)
     return not is_elsewhere and all(k.route in (Route.SYSTEM, Route.PYTHON) for k in unread)
-
-
-def _may_be_installed_for(context: Context, python: str) -> bool:
-    """Does Requires-Python allow this version of Python? It may be stricter than the tag."""
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
-    try:
-        allowed = SpecifierSet(context.contents.requires_python)
-    except InvalidSpecifier:
-        return True  # pip, too, ignores a Requires-Python that it cannot parse
-    return any(f"{python.removesuffix('t')}.{micro}" in allowed for micro in (0, 99))
 
 
 def _describe(user: SharedObject, uses: list[_Use]) -> Proposal:

@@ -51,6 +51,7 @@ class Family(NamedTuple):
     symbols_from_host: tuple[str, ...] = ()
     stub_below_bytes: int = 0
     dlopen_wrappers: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
     not_built_in_symbols: tuple[str, ...] = ()
     places: tuple[str, ...] = ()
@@ -160,7 +161,7 @@ class Libraries:
     def has_role(self, name: str, role: LibraryRole) -> bool:
         """Return whether the named library is in the category `role`, such as the GPU drivers."""
         if (name, role) not in self._answers:
-            self._answers[name, role] = any(family.has(name) for family in self._with_role(role))
+            self._answers[name, role] = any(family.has(name) for family in self.with_role(role))
         return self._answers[name, role]
 
     def names_with(self, role: LibraryRole) -> list[str]:
@@ -168,9 +169,10 @@ class Libraries:
 
         A library that is matched only by a `regex` is left out.
         """
-        return [name for family in self._with_role(role) for name in family.match]
+        return [name for family in self.with_role(role) for name in family.match]
 
-    def _with_role(self, role: LibraryRole) -> list[Family]:
+    def with_role(self, role: LibraryRole) -> list[Family]:
+        """Return the entries of the libraries in the category `role`."""
         return [family for family in self._families if family.role == role]
 
     def is_preloaded_by_host(self, name: str) -> bool:

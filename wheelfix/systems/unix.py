@@ -7,6 +7,7 @@ from wheelfix.formats.unix_names import has_abi_suffix, original_names
 from wheelfix.model.binary import Image, Linkage, Role
 from wheelfix.model.graph import Attempt, Loaded, Location, SharedObject
 from wheelfix.model.package import Contents, Member
+from wheelfix.model.pythons import GRAALPY, PYPY, Python
 from wheelfix.names import version_key
 from wheelfix.resolving.context.loader import Loader
 from wheelfix.resolving.context.system import Naming
@@ -28,6 +29,25 @@ class UnixNaming(Naming):
 
     def ends_as_a_library(self, file_name: str) -> bool:
         return file_name.endswith((".so", ".dylib"))
+
+
+def unix_module_suffixes(python: Python, platform: str) -> list[str]:
+    """Return a Python's suffixes for modules. `platform` is CPython's word, such as darwin."""
+    # PyPy and GraalPy have changed how they spell platforms, so any spelling passes.
+    own = f".{python.abi.replace('_', '-')}-*"
+    if python.implementation == PYPY:
+        return [f"{own}.so"]
+    if python.implementation == GRAALPY:
+        return [f"{own}.so", f"{own}.dylib", ".so"]
+    # Since 3.8, a debug build also takes the modules of a release build.
+    flags = [python.flags, python.flags.replace("d", "")] if python.minor >= 8 else [python.flags]
+    abis = [f"cpython-3{python.minor}{each}-{platform}" for each in dict.fromkeys(flags)]
+    if not python.knows_abi3t:
+        abis.append("abi3")
+    else:
+        stable = ["abi3t"] if "t" in python.flags else ["abi3", "abi3t"]
+        abis += [name for abi in stable for name in (f"{abi}-{platform}", abi)]
+    return [*(f".{abi}.so" for abi in abis), ".so"]
 
 
 class UnixLoader(Loader):

@@ -3,6 +3,7 @@
 import hashlib
 import posixpath
 import re
+import stat
 import zipfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -186,7 +187,7 @@ class Wheel(Archive):
             name=entry.filename,
             path=path,
             size=entry.file_size,
-            mode=entry.external_attr >> 16 & 0o777 or 0o644,
+            mode=_installed_mode(entry),
             sha256=sha256.hexdigest(),
             binary=read_binary(data, entry.filename) if is_binary else None,
             python=read_python(source, path) if is_source else None,
@@ -243,6 +244,12 @@ class Wheel(Archive):
 
     def stored_sizes(self) -> Mapping[str, int]:
         return {name: entry.compress_size for name, entry in self.files.items()}
+
+
+def _installed_mode(entry: zipfile.ZipInfo) -> int:
+    """Return a member's mode. pip keeps the run bit only of one that is marked a regular file."""
+    mode = entry.external_attr >> 16
+    return mode & (0o777 if stat.S_ISREG(mode) else 0o666) or 0o644
 
 
 def _site_packages(name: WheelName) -> str:

@@ -51,6 +51,8 @@ def write_wheel(
         data, size, _, mode = contents[name]
         old = originals.get(name)
         date_time = fixed_time or (old or originals[record]).date_time
+        if name in revision.executables:
+            old, mode = None, 0o755
         attributes = (
             (old.external_attr, old.create_system) if old else ((stat.S_IFREG | mode) << 16,)
         )

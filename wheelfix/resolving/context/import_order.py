@@ -1,7 +1,8 @@
 """Tell from a wheel's Python source whether it imports another project, and how early."""
 
 import os
-from collections.abc import Callable, Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
 from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
@@ -12,6 +13,8 @@ from wheelfix.names import is_in_tests, with_parents
 
 # The functions of ctypes, cffi and frameworks that load a library by its path.
 _OPENERS = ("CDLL", "LoadLibrary", "dlopen", "load_library")
+# Those, and the ways to import a file whatever its name.
+_LOADERS = (*_OPENERS, "cdll", "ExtensionFileLoader", "spec_from_file_location", "load_dynamic")
 
 
 class ImportOrder:
@@ -29,7 +32,7 @@ class ImportOrder:
         if key not in self._imports:
             self._imports[key] = any(
                 use.failure_effect is FailureEffect.REQUIRED and _is_import_of(use, packages)
-                for module in self._mentioning(packages)
+                for module in self.mentioning(packages)
                 for use in self._uses_of(module)
             )
         return self._imports[key]
@@ -52,16 +55,45 @@ class ImportOrder:
 
         The evidence is an earlier string that names it, in a package that opens libraries.
         """
-        if not any(self._mentioning(_OPENERS)):
+        if not any(self.mentioning(_OPENERS)):
             return False
         return self._precedes(lambda use: not use.is_import and self._is_use_of(use, library), path)
+
+    def is_imported(self, path: str) -> bool:
+        """Does a module, other than a test, import the module that is installed at `path`?"""
+        name = self._contents.module_name(path)
+        users = self.mentioning([name.rpartition(".")[2]])
+        uses = (use for module in users for use in self._uses_of(module))
+        return any(use.is_import and name in with_parents(use.name) for use in uses)
+
+    def opens_by_path(self, path: str) -> bool:
+        """Does a module that loads files by their paths have the stem of this one in a string?"""
+        stem = path.rpartition("/")[2].partition(".")[0]
+        return bool(self.naming(stem, self._loaders))
+
+    def opens_files(self) -> bool:
+        """Does any module load a library or a module by its path?"""
+        return bool(self._loaders)
+
+    @cached_property
+    def _loaders(self) -> list[str]:
+        return list(self.mentioning(_LOADERS))
+
+    def naming(self, name: str, modules: Iterable[str]) -> list[str]:
+        """Return those of the modules in which a string has `name` as a whole word."""
+        word = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])")
+        return [
+            module
+            for module in modules
+            if any(not use.is_import and word.search(use.name) for use in self._uses_of(module))
+        ]
 
     def _precedes(self, is_sought: Callable[[Use], bool], path: str) -> bool:
         around = self._first_met(self._contents.package_name(path), is_sought, path)
         if around is not None:
             return around
         stem = path.rpartition("/")[2].partition(".")[0]
-        users = (module for module in self._mentioning([stem]) if self._names(module, path))
+        users = (module for module in self.mentioning([stem]) if self._names(module, path))
         answers = [self._first_met(module, is_sought, path, module) for module in users]
         return bool(answers) and all(answers)
 
@@ -106,7 +138,7 @@ class ImportOrder:
         file_name = path.rpartition("/")[2]
         return use.name.rpartition("/")[2] in (file_name, file_name.partition(".")[0])
 
-    def _mentioning(self, words: Collection[str]) -> Iterator[str]:
+    def mentioning(self, words: Collection[str]) -> Iterator[str]:
         """Yield the modules whose text has any of the words, but not tests."""
         encoded = list(map(os.fsencode, words))
         for module, member in self._sources.items():

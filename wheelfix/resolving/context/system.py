@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from wheelfix.model.binary import Image
     from wheelfix.model.graph import Graph, Link, Loaded, SharedObject
     from wheelfix.model.package import Contents
+    from wheelfix.model.pythons import Python
     from wheelfix.model.report import Route
     from wheelfix.resolving.context.context import Context
     from wheelfix.resolving.context.loader import Loader
@@ -47,6 +48,8 @@ class System(ABC):
     # The paths in a library's strings are spelt like this machine's, so they can be followed to its
     # plugins and data.
     embeds_host_paths = True
+    # A program starts only if its mode allows that.
+    has_run_bit = True
 
     def __init__(
         self, name: str, archs: tuple[str, ...], policy: str, loader: Loader, naming: Naming
@@ -82,6 +85,13 @@ class System(ABC):
 
     def installable_tags(self) -> Sequence[str]:
         """Return the platform tags of the wheels that a user of this system may be given."""
+        return ()
+
+    def module_suffixes(self, python: Python) -> Sequence[str]:
+        """Return globs for the suffixes of the extension modules that a Python looks for, in order.
+
+        With none, the names of modules are not judged.
+        """
         return ()
 
     def markers(self) -> dict[str, str]:

@@ -4,11 +4,14 @@ import re
 from typing import NamedTuple
 
 from wheelfix.model.graph import LoadGroup
+from wheelfix.model.pythons import CPYTHON
 from wheelfix.names import version_key
 from wheelfix.resolving.context.context import Context
+from wheelfix.rules.shared.admitted_pythons import installable, tagged_pythons
+from wheelfix.rules.shared.module_files import finds, has_version_in_its_name
 from wheelfix.settings.symbol_lists import PYTHONS
 
-_VERSIONED_SUFFIX = r"\.cpython-3(\d+t?)-"
+_VERSIONED_SUFFIX = r"\.(?:cpython-|cp)3(\d+t?)-"
 _VERSIONED_TAG, _STABLE_TAG = r"cp3\d+-cp3(\d+t?)", r"cp3(\d+)-abi3"
 
 
@@ -31,10 +34,20 @@ def pythons_of(context: Context, group: LoadGroup) -> Pythons:
     exact = [f"3.{tag[1]}" for each in interpreters if (tag := re.fullmatch(_VERSIONED_TAG, each))]
     floors = [int(tag[1]) for each in interpreters if (tag := re.fullmatch(_STABLE_TAG, each))]
     if not floors:
-        return Pythons(_listed(exact))
+        return Pythons(_listed(exact or _under_no_abi(context, group)))
     later = [python for python in PYTHONS if version_key(python) >= (3, min(floors))]
     with_the_gil = [python for python in later if not python.endswith("t")]
     return Pythons(_listed([*exact, *with_the_gil]), f"3.{min(floors)}" if later else "")
+
+
+def _under_no_abi(context: Context, group: LoadGroup) -> list[str]:
+    """Return the CPythons that import a module of a wheel whose tags, such as py3, name no ABI."""
+    module = group.root
+    if not module.is_module or has_version_in_its_name(module):
+        return []
+    pythons = (each for each in tagged_pythons(context.contents) if finds(context, each, module))
+    allowed = installable(context.contents, pythons)
+    return [python.version for python in allowed if python.implementation == CPYTHON]
 
 
 def _listed(pythons: list[str]) -> tuple[str, ...]:

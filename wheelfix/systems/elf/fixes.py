@@ -18,6 +18,14 @@ class SetInterpreter(BinaryFix):
         self.path = path
 
 
+class AddNeeded(BinaryFix):
+    """A fix that adds a library of the system to the end of DT_NEEDED."""
+
+    def __init__(self, binary: SharedObject, name: str) -> None:
+        super().__init__(binary)
+        self.name = name
+
+
 class Mend(BinaryFix):
     """A fix that corrects one flaw in the binary's headers."""
 

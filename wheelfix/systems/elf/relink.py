@@ -19,7 +19,7 @@ from wheelfix.planning.editor import Editor
 from wheelfix.planning.relinker import Relinker
 from wheelfix.planning.stub_libraries import forwarder
 from wheelfix.resolving.context.context import Context
-from wheelfix.systems.elf.fixes import ClearStack, Mend, Rebind, SetInterpreter
+from wheelfix.systems.elf.fixes import AddNeeded, ClearStack, Mend, Rebind, SetInterpreter
 from wheelfix.systems.elf.loader import ElfLoader
 
 
@@ -99,6 +99,9 @@ def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkag
     old = elf(draft.binary).linkage
     added = [binding.link.name for binding in draft.bindings if binding.link.added]
     needed = [name for name in (*added, *old.needed) if name not in draft.unlinked]
+    needed += sorted(
+        {fix.name for fix in draft.system_fixes if isinstance(fix, AddNeeded)} - {*needed}
+    )
     paths, kind = _search_paths(drafts.context, draft)
     new = replace(
         old,

@@ -4,15 +4,25 @@ from collections.abc import Sequence
 
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.binary import Image
+from wheelfix.model.pythons import Python
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Platform, System
 from wheelfix.systems.linux.baselines import FAMILIES
 from wheelfix.systems.linux.glibc import Glibc
 from wheelfix.systems.linux.musl import Musl
 from wheelfix.systems.linux.platform import LinuxPlatform
-from wheelfix.systems.unix import UnixNaming
+from wheelfix.systems.unix import UnixNaming, unix_module_suffixes
 
 _NEWEST_GLIBC = 60  # far ahead of any release
+_FIRST_TO_NAME_MUSL = 11  # before this minor version, CPython says gnu on musl too
+# CPython's names for platforms, where they do not start with the CPU's name in a tag.
+_TRIPLETS = {
+    "i686": "i386-linux-gnu",
+    "armv7l": "arm-linux-gnueabihf",
+    "armel": "arm-linux-gnueabi",
+    "ppc64": "powerpc64-linux-gnu",
+    "ppc64le": "powerpc64le-linux-gnu",
+}
 
 
 class LinuxNaming(UnixNaming):
@@ -44,6 +54,12 @@ class Linux(System):
             names = [f"manylinux_2_{minor}" for minor in range(_NEWEST_GLIBC, 4, -1)]
             names.append("manylinux2014")  # pip adds the older aliases
         return [f"{name}_{self.archs[0]}" for name in (*names, "linux")]
+
+    def module_suffixes(self, python: Python) -> Sequence[str]:
+        triplet = _TRIPLETS.get(self.archs[0], f"{self.archs[0]}-linux-gnu")
+        if self._libc == "musl" and python.minor >= _FIRST_TO_NAME_MUSL:
+            triplet = triplet.replace("-gnu", "-musl")
+        return unix_module_suffixes(python, triplet)
 
     def markers(self) -> dict[str, str]:
         names = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}

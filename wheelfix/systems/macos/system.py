@@ -7,13 +7,14 @@ from wheelfix.formats.macho.image import MachOImage
 from wheelfix.model.binary import Image
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.package import Contents
+from wheelfix.model.pythons import Python
 from wheelfix.names import matches_any, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Platform, System
 from wheelfix.settings.libraries import LibraryRole
 from wheelfix.systems.apple.dyld import Dyld
 from wheelfix.systems.macos.fit import Fit
-from wheelfix.systems.unix import UnixNaming
+from wheelfix.systems.unix import UnixNaming, unix_module_suffixes
 
 _SDK_WITHOUT_FALLBACK = (14, 0)
 
@@ -31,6 +32,9 @@ class MacOS(System):
     def installable_tags(self) -> Sequence[str]:
         # pip adds the tags of every older macOS.
         return [f"macosx_40_0_{'universal2' if self.archs[1:] else self.archs[0]}"]
+
+    def module_suffixes(self, python: Python) -> Sequence[str]:
+        return unix_module_suffixes(python, "darwin")
 
     def markers(self) -> dict[str, str]:
         names = {"os_name": "posix", "sys_platform": "darwin", "platform_system": "Darwin"}

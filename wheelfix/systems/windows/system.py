@@ -10,6 +10,7 @@ from wheelfix.formats.pe.names import TAGS, is_tagged_module, original_name
 from wheelfix.host.os_calls import split_directories
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
+from wheelfix.model.pythons import CPYTHON, PYPY, Python
 from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Naming, Platform, System
@@ -36,6 +37,7 @@ class Windows(System):
     entry_point_launcher = LAUNCHER
     tag_promises_a_binary = False  # pure wheels that use ctypes often have a Windows tag
     embeds_host_paths = False
+    has_run_bit = False
 
     def __init__(self, archs: tuple[str, ...], contents: Contents) -> None:
         super().__init__("Windows", archs, "windows", WindowsLoader(contents), DllNaming())
@@ -68,6 +70,15 @@ class Windows(System):
 
     def installable_tags(self) -> Sequence[str]:
         return [TAGS.get(arch, TAGS["arm64"]) for arch in self.archs]
+
+    def module_suffixes(self, python: Python) -> Sequence[str]:
+        if "d" in python.flags:
+            return ()  # a debug build wants NAME_d.pyd, whose stem is not the module's name
+        if python.implementation != CPYTHON:
+            own = f".{python.abi.replace('_', '-')}-*.pyd"
+            return [own] if python.implementation == PYPY else [own, ".pyd"]
+        abi = python.abi.removesuffix("m")
+        return [*(f".{abi}-{tag}.pyd" for tag in self.installable_tags()), ".pyd"]
 
     def markers(self) -> dict[str, str]:
         names = {"os_name": "nt", "sys_platform": "win32", "platform_system": "Windows"}

@@ -13,7 +13,7 @@ from wheelfix.model.graph import Graph, Link, LoadGroup, Location, SharedObject
 from wheelfix.model.group_query import GroupQuery, Scopes, binaries_where, from_links
 from wheelfix.model.report import Route, Severity
 from wheelfix.model.symbol_names import namespace_of
-from wheelfix.names import listing
+from wheelfix.names import dotted, listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.optional_parts import is_optional_with_other_version
 from wheelfix.rules.shared import topics
@@ -22,6 +22,8 @@ from wheelfix.rules.shared.python_versions import pythons_of
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.symbol_lists import looks_like_python_api, symbol_list
+from wheelfix.systems.elf.fixes import AddNeeded
+from wheelfix.systems.linux.merged_libraries import MERGED_IN, unlinked_parts
 from wheelfix.systems.linux.platform import linux
 from wheelfix.systems.linux.plugins import Layers, PluginHosts, is_for_linking
 from wheelfix.systems.linux.symbol_providers import SymbolProvider, SymbolProviders
@@ -32,6 +34,7 @@ from wheelfix.systems.linux.symbols import (
     refused_versions,
     system_symbols,
 )
+from wheelfix.systems.linux.tags import Tags
 
 _FEW_LIBRARIES = 12  # with more libraries than this, indexing the symbols by name is quicker
 
@@ -43,6 +46,23 @@ def undefined_symbols(context: Context, graph: Graph) -> Iterator[Proposal]:
     for group in graph.groups:
         symbols.bind(group)
     yield from symbols.findings()
+
+
+@RULE.check(topics.SYMBOLS)
+def unlinked_parts_of_glibc(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report the symbols of librt and its like that a tag's glibc lacks in libc, and link those."""
+    if linux(context).libc != "glibc" or not context.traits.has_tags:
+        return
+    baseline = Tags(context, graph).promised
+    if not baseline or baseline.version >= MERGED_IN:
+        return
+    for user, library, symbols, is_certain in unlinked_parts(context, graph):
+        problem = (
+            f"uses {listing(symbols, 3)} and does not link {library}, as it must before glibc "
+            f"{dotted(MERGED_IN)}"
+        )
+        remedy, fix = "`wheelfix repair` adds the link.", AddNeeded(user, library)
+        yield RULE.found(error_if(is_certain), user, problem, remedy, fix, subject=symbols[0])
 
 
 def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> list[Import]:

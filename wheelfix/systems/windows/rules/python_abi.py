@@ -7,10 +7,14 @@ from wheelfix.formats.pe.names import python_tag_of
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.group_query import from_links
+from wheelfix.model.pythons import CPYTHON, Python, admitted_by
 from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.python_abi import RULE
 from wheelfix.rules.shared import topics
+from wheelfix.rules.shared.admitted_pythons import installable, is_to_come, spelt_out
+from wheelfix.rules.shared.module_files import Importers
+from wheelfix.rules.shared.rule import error_if
 from wheelfix.settings.libraries import LibraryRole
 
 _ONE_VERSION = r"\D+(3\d+t?)[._]"
@@ -25,20 +29,25 @@ def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
         return link if is_linked and context.has_role(link.name, LibraryRole.PYTHON) else None
 
     links = from_links(to_python)
+    importers = Importers(context, graph)
     for group in graph.groups:
         if not group.entry.is_module:
             continue
-        abis = _abis(context, group.entry)
         for link in links.of(group):
-            version = re.match(_ONE_VERSION, link.name)
-            if version and (others := [a for a in abis if a.rstrip("dm") != f"cp{version[1]}"]):
-                problem = f"needs {link.name}, which not every Python for {others[0]} has"
-                remedy = "Link it with the Python that it is for, or with the stable ABI's library."
-                yield RULE.error(link.user, problem, remedy, subject=link.name)
+            if version := re.match(_ONE_VERSION, link.name):
+                pythons = _cpythons(context, importers, group.entry)
+                others = [p for p in pythons if p.abi.rstrip("dm") != f"cp{version[1]}"]
+                if others := installable(context.contents, others):
+                    problem = f"needs {link.name}, which {spelt_out(others)} would not have"
+                    remedy = (
+                        "Link it with the Python that it is for, or with the stable ABI's library."
+                    )
+                    severity = error_if(not all(is_to_come(context.contents, p) for p in others))
+                    yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
 
-def _abis(context: Context, module: SharedObject) -> list[str]:
-    """Return the CPython ABIs that may import a module, by its file name or the wheel's tags."""
+def _cpythons(context: Context, importers: Importers, module: SharedObject) -> list[Python]:
+    """Return the CPythons that have only this file for a module, or else the one in its name."""
     own = python_tag_of(module.file_name)
-    abis = [own] if own else [tag.partition("-")[2] for tag in context.contents.interpreters]
-    return [abi for abi in abis if abi.startswith(("cp3", "abi3"))]
+    pythons = importers.of(module) or admitted_by(f"{own.removesuffix('t')}-{own}")
+    return [python for python in pythons if python.implementation == CPYTHON]
