@@ -606,6 +606,12 @@ def symbol_of_a_later_python(machine):
     return judge_each(machine, wheel(core), wheel(core, interpreters=("cp313-cp313",)))
 
 
+@case("python-module", "error", "demo/core.cpython-39-x86_64-linux-gnu.so")
+def module_of_another_python(machine):
+    core = elf("demo/core.cpython-39-x86_64-linux-gnu.so", defines=["PyInit_core"])
+    return judge_each(machine, wheel(core), wheel(core, interpreters=("cp39-cp39",)))
+
+
 @case("unused-option", "warning", None)
 def misspelt_exclude(machine):
     return [machine.judge(wheel(elf(CORE, ["libz.so.1"])), exclude=g) for g in ("libzz*", "libz*")]

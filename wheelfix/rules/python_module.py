@@ -12,7 +12,7 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.admitted_pythons import (
     installable,
-    is_to_come,
+    is_meant,
     spelt_out,
     tagged_pythons,
 )
@@ -152,7 +152,7 @@ def _severity(
             binary.is_module and file.has_its_init_function
         )
         is_certain = is_trusted and not may_be_unused and not source.opens_files()
-    is_hit = not all(is_to_come(contents, python) for python in pythons)
+    is_hit = any(is_meant(contents, python) for python in pythons)
     return error_if(is_certain and is_hit and not is_in_tests(f"/{import_path(binary.path)}"))
 
 

@@ -43,11 +43,16 @@ def may_be_installed_for(contents: Contents, python: str) -> bool:
     return any(f"{python.removesuffix('t')}.{micro}" in allowed for micro in (0, 99))
 
 
-def is_to_come(contents: Contents, python: Python) -> bool:
-    """Is it a Python that is not released yet, and that the package's tags do not name?"""
-    return python.minor > NEWEST and not any(
-        f"3{python.minor}-" in i for i in contents.interpreters
-    )
+def is_meant(contents: Contents, python: Python) -> bool:
+    """Is it a Python that the package's users have, and that its maker means it for?
+
+    One that is not released yet is not. Nor is 3.12 under py311: pip admits it, but a project that
+    uses such tags publishes a wheel for each version.
+    """
+    tags = {interpreter.partition("-")[0] for interpreter in contents.interpreters}
+    if not tags or f"py3{python.minor}" in tags or f"cp3{python.minor}" in tags:
+        return True
+    return python.minor <= NEWEST and not all(re.fullmatch(r"py\d\d+", tag) for tag in tags)
 
 
 def spelt_out(pythons: Iterable[Python]) -> str:

@@ -46,15 +46,28 @@ def misfits(context: Context, graph: Graph, users: Sequence[SharedObject]) -> It
     contents = context.contents
     importers = Importers(context, graph)
     admitted = cache(partial(_admitted, context))
+    least = _least_needs(users)
     for binary in users:
         pythons = installable(contents, importers.of(binary))
         for use in binary.image.api_uses:
             if use.project == normalise_project(contents.project):
                 continue
+            if use.needs:
+                use = use._replace(needs=least[use.project])
             ways = ((python, admitted(use.project, python)) for python in pythons)
             found = (_misfit(context, binary, use, p, each) for p, each in ways if each)
             if worst := max(filter(None, found), key=lambda m: m.is_certain, default=None):
                 yield worst
+
+
+def _least_needs(users: Sequence[SharedObject]) -> dict[str, str]:
+    """Return the oldest release of each project that some binary says it can use.
+
+    A package imports a module that needs more than its others only if the release is new enough.
+    """
+    uses = (use for binary in users for use in binary.image.api_uses if use.needs)
+    newest_first = sorted(uses, key=lambda use: version_key(use.needs), reverse=True)
+    return {use.project: use.needs for use in newest_first}
 
 
 def _admitted(context: Context, project: str, python: Python) -> _Admitted | None:

@@ -7,7 +7,7 @@ from wheelfix.model.graph import LoadGroup
 from wheelfix.model.pythons import CPYTHON
 from wheelfix.names import version_key
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.shared.admitted_pythons import installable, tagged_pythons
+from wheelfix.rules.shared.admitted_pythons import installable, is_meant, tagged_pythons
 from wheelfix.rules.shared.module_files import finds, has_version_in_its_name
 from wheelfix.settings.symbol_lists import PYTHONS
 
@@ -45,9 +45,10 @@ def _under_no_abi(context: Context, group: LoadGroup) -> list[str]:
     module = group.root
     if not module.is_module or has_version_in_its_name(module):
         return []
-    pythons = (each for each in tagged_pythons(context.contents) if finds(context, each, module))
-    allowed = installable(context.contents, pythons)
-    return [python.version for python in allowed if python.implementation == CPYTHON]
+    contents = context.contents
+    cpythons = (python for python in tagged_pythons(contents) if python.implementation == CPYTHON)
+    importers = (p for p in cpythons if is_meant(contents, p) and finds(context, p, module))
+    return [python.version for python in installable(contents, importers)]
 
 
 def _listed(pythons: list[str]) -> tuple[str, ...]:

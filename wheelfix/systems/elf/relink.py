@@ -97,15 +97,10 @@ def _renames(drafts: Drafts, draft: Draft) -> dict[str, str]:
 def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkage:
     """Return the SONAME, DT_NEEDED, search paths, PT_INTERP and stack flag that the edit writes."""
     old = elf(draft.binary).linkage
-    added = [binding.link.name for binding in draft.bindings if binding.link.added]
-    needed = [name for name in (*added, *old.needed) if name not in draft.unlinked]
-    needed += sorted(
-        {fix.name for fix in draft.system_fixes if isinstance(fix, AddNeeded)} - {*needed}
-    )
     paths, kind = _search_paths(drafts.context, draft)
     new = replace(
         old,
-        needed=tuple(renames.get(name, name) for name in needed),
+        needed=tuple(renames.get(name, name) for name in _needed(draft)),
         search_paths=tuple(paths),
         search_kind=kind,
     )
@@ -120,6 +115,15 @@ def _linkage(drafts: Drafts, draft: Draft, renames: dict[str, str]) -> ElfLinkag
         elif isinstance(fix, Rebind) and fix.library and fix.library not in new.needed:
             new = replace(new, needed=(*new.needed, fix.library))
     return new
+
+
+def _needed(draft: Draft) -> list[str]:
+    """Return the DT_NEEDED names that the binary keeps or gains, before any is renamed."""
+    added = [binding.link.name for binding in draft.bindings if binding.link.added]
+    old = draft.binary.image.linkage.needed
+    needed = [name for name in (*added, *old) if name not in draft.unlinked]
+    last = {fix.name for fix in draft.system_fixes if isinstance(fix, AddNeeded)}
+    return [*needed, *sorted(last.difference(needed))]
 
 
 def _search_paths(context: Context, draft: Draft) -> tuple[list[str], SearchKind]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
-from wheelfix.model.graph import Graph, LoadGroup, SharedObject
+from wheelfix.model.graph import Graph, Link, LoadGroup, SharedObject
 from wheelfix.model.group_query import binaries_where
 from wheelfix.resolving.context.context import Context
 from wheelfix.settings.libraries import LibraryRole
@@ -52,12 +52,7 @@ def _unlinked_in(
 ) -> Iterator[Unlinked]:
     groups = (group, group.first)
     links = [link for each in groups for link in each.links]
-    loaded = {link.name for link in links}
-    libraries = context.policy.libraries
-    families = libraries.families_of(loaded)
-    if not group.root.is_program:
-        families += libraries.with_role(LibraryRole.PYTHON)
-    loaded.update(name for family in families for name in family.links)
+    loaded = _loaded_names(context, group, links)
     # The system's libraries with a list of symbols link no part of glibc but those in `links`.
     unread = (link.name for link in links if not link.library or not link.library.shipped)
     is_certain = all(system_symbols(name, "glibc") for name in unread)
@@ -67,3 +62,12 @@ def _unlinked_in(
         left = [name for name in names if not any(name in b.image.exports for b in others)]
         if left and library not in loaded:
             yield Unlinked(user, library, tuple(sorted(left)), is_certain)
+
+
+def _loaded_names(context: Context, group: LoadGroup, links: list[Link]) -> set[str]:
+    """Return the libraries of `links`, and the parts of glibc that they and Python always load."""
+    names, libraries = {link.name for link in links}, context.policy.libraries
+    families = libraries.families_of(names)
+    if not group.root.is_program:
+        families += libraries.with_role(LibraryRole.PYTHON)
+    return names.union(*(family.links for family in families))

@@ -61,8 +61,12 @@ def unlinked_parts_of_glibc(context: Context, graph: Graph) -> Iterator[Proposal
             f"uses {listing(symbols, 3)} and does not link {library}, as it must before glibc "
             f"{dotted(MERGED_IN)}"
         )
-        remedy, fix = "`wheelfix repair` adds the link.", AddNeeded(user, library)
-        yield RULE.found(error_if(is_certain), user, problem, remedy, fix, subject=symbols[0])
+        if is_certain:
+            remedy, fix = "`wheelfix repair` adds the link.", AddNeeded(user, library)
+            yield RULE.error(user, problem, remedy, fix, subject=symbols[0])
+        else:
+            problem += ", unless one of its other libraries does, so that is unverified"
+            yield RULE.unverified(user, problem, subject=symbols[0])
 
 
 def _left_undefined(library: SharedObject, symbols: list[Import], libc: str) -> list[Import]:

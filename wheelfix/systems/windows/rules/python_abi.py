@@ -12,7 +12,7 @@ from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.python_abi import RULE
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.admitted_pythons import installable, is_to_come, spelt_out
+from wheelfix.rules.shared.admitted_pythons import installable, is_meant, spelt_out
 from wheelfix.rules.shared.module_files import Importers
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.settings.libraries import LibraryRole
@@ -42,7 +42,7 @@ def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
                     remedy = (
                         "Link it with the Python that it is for, or with the stable ABI's library."
                     )
-                    severity = error_if(not all(is_to_come(context.contents, p) for p in others))
+                    severity = error_if(any(is_meant(context.contents, p) for p in others))
                     yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
 
 
