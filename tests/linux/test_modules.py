@@ -38,6 +38,23 @@ def test_another_pythons_module_is_not_found_and_a_spare_one_does_no_harm(projec
     assert found(both) == []
 
 
+@pytest.mark.parametrize(
+    ("tag", "suffixes", "narrowed"),
+    [
+        ("py3-none", [OWN], wheels.PYTHON + "-" + wheels.PYTHON),
+        ("cp39-abi3", [STALE, OWN], f"cp39.{wheels.PYTHON}-none"),
+    ],
+)
+def test_repair_narrows_a_tag_to_the_pythons_that_are_served(project, tag, suffixes, narrowed):
+    files = {f"demo/core{suffix}": project.module(VALUE) for suffix in suffixes}
+    wheel = packed(project, files, python=tag)
+    assert len(found(wheel, expect=1)) == 1
+    assert refused(wheel, "--no-update-tags").rules("error") == {RULE}
+    repaired = repair(wheel).output
+    assert repaired.name == f"demo-1.0-{narrowed}-{HOST.tag}.whl"
+    assert project.value(repaired, installer="pip") == "42"
+
+
 def test_a_python_file_of_the_same_name_makes_it_a_warning(project):
     files = {f"demo/core{STALE}": project.module(VALUE), "demo/core.py": "value = lambda: 41"}
     wheel = packed(project, IMPORTS | files)
@@ -188,9 +205,9 @@ def test_a_module_for_numpy_1_must_rule_out_numpy_2(project):
     files = built_with_numpy(project, "1.26.4")
     wheel = packed(project, files, requires=["numpy>=1.20"])
     assert value_with_numpy(project, wheel, "2.4.6") == "-1"
-    assert "--update-requirement 'numpy>=1.20,<2'" in check(wheel, expect=1).says(RULE, "error")
+    assert "--add-requirement 'numpy>=1.20,<2'" in check(wheel, expect=1).says(RULE, "error")
 
-    narrowed = repair(wheel, "--update-requirement", "numpy>=1.20,<2").output
+    narrowed = repair(wheel, "--add-requirement", "numpy>=1.20,<2").output
     assert value_with_numpy(project, narrowed, "1.26.4") == "42"
     assert found(narrowed) == []
     # A site chooses its own NumPy.

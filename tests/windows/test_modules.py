@@ -33,6 +33,7 @@ def test_a_wheel_for_many_pythons_may_not_link_the_dll_of_one(tmp_path, tag):
     build.module(source=VALUE, python="python39")
     assert "DLL load failed" in build.fails(build.wheel(python=tag))
     assert "python39.dll" in check(build.wheel(python=tag), expect=1).says("python-abi", "error")
+    assert "-cp39-cp39-" in build.repair(build.wheel(python=tag)).output.name
 
     build.module(source=VALUE, python="python3")
     assert build.prints(build.wheel(python=tag)) == "42"

@@ -88,6 +88,7 @@ class Package(ABC):
             members=members,
             version=revision.version or old.version,
             platforms=revision.platforms or old.platforms,
+            interpreters=revision.interpreters or old.interpreters,
             requirements=old.requirements if requirements is None else requirements,
             record=revision.record or old.record,
             stale={},

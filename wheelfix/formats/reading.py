@@ -9,7 +9,7 @@ from pathlib import Path
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.base import Format
 from wheelfix.host.source import BoundedSource, Source, open_source
-from wheelfix.model.binary import Binary, Image
+from wheelfix.model.binary import Binary, Image, Role
 
 # Each key is a folder here, whose format.py defines FORMAT.
 _MAGIC_NUMBERS = {
@@ -28,8 +28,6 @@ _ANY_MAGIC_NUMBER = tuple(magic for magics in _MAGIC_NUMBERS.values() for magic 
 # The formats whose programs travel as data in packages for any system, as pip's launchers do,
 # with the suffixes of their libraries.
 _CARRIED_AS_DATA = {"pe": (".dll", ".pyd")}
-# As CPython and PyPy spell it, without and with Mach-O's underscore.
-_OPENS_A_CAPSULE = [f"{start}PyCapsule_GetPointer" for start in ("", "_", "Py", "_Py")]
 
 
 def looks_like_binary(head: bytes | bytearray) -> bool:
@@ -85,7 +83,7 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
     file_format = format_of(source)
     try:
         binary = file_format.read(BoundedSource(source, label), label, with_code=not same_code)
-        if binary and any(map(_opens_capsules, binary.images)):
+        if binary and any(map(_may_use_a_c_api, binary.images)):
             binary = Binary(tuple(_with_api_uses(file_format, source, i) for i in binary.images))
     except DamagedBinaryError as error:
         raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
@@ -97,8 +95,11 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
     return Binary(tuple(replace(i, cpu_need=needs.get(i.arch)) for i in binary.images))
 
 
-def _opens_capsules(image: Image) -> bool:
-    return not image.import_names.isdisjoint(_OPENS_A_CAPSULE)
+def _may_use_a_c_api(image: Image) -> bool:
+    """Is it an extension module, or a library that opens capsules on behalf of one?"""
+    if image.role is Role.EXTENSION:
+        return True
+    return image.role is Role.LIBRARY and "PyCapsule_GetPointer" in image.c_names_from_anywhere()
 
 
 def _with_api_uses(file_format: Format, source: Source, image: Image) -> Image:

@@ -174,6 +174,13 @@ class Retag(Fix):
         self.platforms = platforms
 
 
+class NarrowPythons(Fix):
+    """Tag a wheel for no CPython but those of these minor versions."""
+
+    def __init__(self, minors: frozenset[int]) -> None:
+        self.minors = minors
+
+
 class Pin(Fix):
     """Put the requirement `new` in the place of `old`, or add it if `old` is empty."""
 

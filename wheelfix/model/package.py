@@ -365,6 +365,7 @@ class Revision:
     removed: frozenset[str] = frozenset()  # member names
     # None leaves each of these as it is.
     platforms: tuple[str, ...] | None = None
+    interpreters: tuple[str, ...] | None = None
     version: str | None = None
     requirements: tuple[str, ...] | None = None
     record: RepairRecord | None = None
@@ -385,6 +386,7 @@ class Revision:
             links=(*self.links, *later.links),
             removed=self.removed | later.removed,
             platforms=later.platforms or self.platforms,
+            interpreters=later.interpreters or self.interpreters,
             version=later.version or self.version,
             requirements=self.requirements if later.requirements is None else later.requirements,
             record=later.record or self.record,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 CPYTHON, PYPY, GRAALPY = "cp", "pypy", "graalpy"
 OLDEST, NEWEST = 8, 15  # the minor versions that a tag with no bound is judged for
+OLDEST_MAINTAINED = 11
 _FIRST_KNOWN, _FIRST_WITH_ABI3T = 5, 15
 _OF_ONE_ABI = r"[a-z]+3(?P<minor>\d\d?)-(?P<abi>(?P<implementation>cp|pypy|graalpy)\w+)"
 _OF_A_RANGE = r"(?P<implementation>cp|py)3(?P<minor>\d\d?)?-(?P<abi>abi3t?|none)"
@@ -45,7 +46,9 @@ def admitted_by(interpreter: str) -> Iterator[Python]:
     the GIL. Nothing is yielded for tags that wheelfix does not know.
     """
     if one := re.fullmatch(_OF_ONE_ABI, interpreter):
-        if int(one["minor"]) >= _FIRST_KNOWN:
+        # A compressed set of tags also spells pairs that no Python has, such as cp310-cp311.
+        is_real = one["implementation"] != CPYTHON or one["abi"].startswith(f"cp3{one['minor']}")
+        if is_real and int(one["minor"]) >= _FIRST_KNOWN:
             yield Python(int(one["minor"]), one["abi"], one["implementation"])
     elif many := re.fullmatch(_OF_A_RANGE, interpreter):
         first = int(many["minor"] or OLDEST)

@@ -7,6 +7,7 @@ from wheelfix.host.owners import Owner
 from wheelfix.model.package import Contents, Revision
 from wheelfix.model.plan import Edit, GeneratedFile, Plan
 from wheelfix.model.report import Change
+from wheelfix.names import listing
 
 
 def list_changes(contents: Contents, plan: Plan, owners: Mapping[str, Owner]) -> Iterator[Change]:
@@ -45,6 +46,9 @@ def _file_changes(contents: Contents, file: GeneratedFile, owner: Owner | None) 
 def _metadata_changes(contents: Contents, revision: Revision) -> Iterator[Change]:
     if revision.platforms:
         yield Change(None, "tag", ".".join(contents.platforms), ".".join(revision.platforms))
+    if revision.interpreters:
+        old_tags, new_tags = listing(contents.interpreters), listing(revision.interpreters)
+        yield Change(None, "metadata", f"the tag {old_tags}", new_tags)
     if revision.version:
         yield Change(None, "version", contents.version, revision.version)
     if revision.requirements is not None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from wheelfix.model.fixes import Pin
+from wheelfix.model.fixes import NarrowPythons, Pin
 from wheelfix.model.package import Contents
 from wheelfix.settings.options import Options
 from wheelfix.settings.requirements import edited_requirements
@@ -35,6 +35,17 @@ def has_label(version: str, options: Options) -> bool:
 
 def _label(options: Options) -> str:
     return re.sub(r"[-_]", ".", options.local_version or "").lower()
+
+
+def wanted_interpreters(wheel: Contents, fixes: Sequence[NarrowPythons]) -> tuple[str, ...] | None:
+    """Return the Python and ABI tags for the CPythons that all the fixes leave, or None."""
+    if not fixes:
+        return None
+    minors = sorted(frozenset.intersection(*(fix.minors for fix in fixes)))
+    # A file name cannot pair each of several versions with its own ABI, and pip takes no ABI with
+    # the platform `any`.
+    abi = f"cp3{minors[0]}" if len(minors) == 1 and "any" not in wheel.platforms else "none"
+    return tuple(f"cp3{minor}-{abi}" for minor in minors) or None
 
 
 def wanted_requirements(

@@ -11,6 +11,7 @@ from wheelfix.model.fixes import (
     Fix,
     Launch,
     MakeExecutable,
+    NarrowPythons,
     Pin,
     Proposal,
     Remove,
@@ -25,7 +26,7 @@ from wheelfix.model.plan import GeneratedFile, Plan
 from wheelfix.model.report import Severity
 from wheelfix.planning.drafts import Drafts
 from wheelfix.planning.generated import launcher
-from wheelfix.planning.metadata import wanted_requirements, wanted_version
+from wheelfix.planning.metadata import wanted_interpreters, wanted_requirements, wanted_version
 from wheelfix.planning.order import in_canonical_order
 from wheelfix.planning.placement import Placement
 from wheelfix.planning.record import wanted_record
@@ -184,8 +185,10 @@ def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: P
     revision = replace(plan.revision, platforms=platforms, executables=programs)
     if context.traits.has_editable_metadata:
         pins = [fix for fix in fixes if isinstance(fix, Pin)]
+        narrowings = [fix for fix in fixes if isinstance(fix, NarrowPythons)]
         revision = replace(
             revision,
+            interpreters=wanted_interpreters(contents, narrowings),
             version=wanted_version(contents, context.options),
             requirements=wanted_requirements(contents, context.options, pins),
             record=wanted_record(context, graph, plan.edits, platforms or contents.platforms),

@@ -13,6 +13,7 @@ from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.admitted_pythons import (
     installable,
     is_meant,
+    narrowed_to,
     spelt_out,
     tagged_pythons,
 )
@@ -31,7 +32,10 @@ RULE = Rule(
         "numpy.core.multiarray failed to import."
     ),
     cause="A stale build folder, a wrong tag, a renamed file, or a build against NumPy 1.",
-    fix="Build it for the Python in the tag, or narrow the tag or the requirement.",
+    fix=(
+        "Build it for the Python in the tag, and with NumPy 2. repair narrows a tag that admits "
+        "more Pythons than the modules serve."
+    ),
     rank=64,
 )
 
@@ -46,8 +50,8 @@ def names_of_modules(context: Context, graph: Graph) -> Iterator[Proposal]:
     for files in modules:
         taken = grouped(pythons, lambda python: taken_by(context, python, files))  # noqa: B023
         if unserved := taken.pop(None, None):
-            is_partly_served = bool(taken)
-            yield from _not_found(context, files, unserved, is_partly_served, has_fallbacks)
+            served = [python for python in pythons if python not in unserved]
+            yield from _not_found(context, files, unserved, served, has_fallbacks)
         for file, takers in taken.items():
             assert file
             yield from _not_started(context, graph, file, takers)
@@ -67,7 +71,7 @@ def _not_found(
     context: Context,
     files: list[ModuleFile],
     pythons: list[Python],
-    is_partly_served: bool,
+    served: list[Python],
     has_fallbacks: bool,
 ) -> Iterator[Proposal]:
     """Report a module none of whose `files` has a suffix that the `pythons` look for."""
@@ -80,17 +84,16 @@ def _not_found(
     problem = f"has a name that {spelt_out(pythons)} would not look for"
     if _has_fallback(context, file):
         severity, problem = Severity.WARNING, f"{problem}, so the .py file is imported instead"
-    elif is_partly_served and context.sees_this_machine:
+    elif served and context.sees_this_machine:
         severity = Severity.WARNING  # a site knows which of the Pythons it runs
-    remedy = (
-        f"Build it in a clean folder as {wanted}, or tag the wheel for the Python that it is for."
-    )
-    if is_partly_served:
+    remedy = f"Build it in a clean folder as {wanted}, or tag the wheel for its own Python."
+    fixes = narrowed_to(context, served) if severity is Severity.ERROR else ()
+    if fixes:
         remedy = (
-            "Tag the wheel for the Python that it was built for, or build it for the stable ABI "
-            "under a name with no version."
+            f"`wheelfix repair` tags the wheel for {spelt_out(served)} alone. To keep the tag, "
+            "build it for the stable ABI, under a name with no version."
         )
-    yield RULE.found(severity, file.binary, problem, remedy, subject=wanted)
+    yield RULE.found(severity, file.binary, problem, remedy, *fixes, subject=wanted)
 
 
 def _not_started(

@@ -219,9 +219,12 @@ class Wheel(Archive):
         return paths
 
     def revised_name(self, revision: Revision) -> WheelName:
-        """Return the wheel's name with the version and platform tags that a repair gives it."""
+        """Return the wheel's name with the version and tags that a repair gives it."""
+        pairs = [each.split("-") for each in revision.interpreters or self.name.interpreters]
         return replace(
             self.name,
+            pythons=".".join(dict.fromkeys(python for python, _ in pairs)),
+            abis=".".join(dict.fromkeys(abi for _, abi in pairs)),
             version=revision.version or self.name.version,
             platforms=revision.platforms or self.name.platforms,
         )

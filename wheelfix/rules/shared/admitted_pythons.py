@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from wheelfix.model.fixes import NarrowPythons
 from wheelfix.model.package import Contents
-from wheelfix.model.pythons import NEWEST, Python, admitted_by
+from wheelfix.model.pythons import CPYTHON, NEWEST, OLDEST_MAINTAINED, Python, admitted_by
 from wheelfix.names import listing
+from wheelfix.resolving.context.context import Context
 
 _CONDA_ABI = r"python_abi \S+ \S*_(cp3(\d+)[mt]?)"
 _SITE_OF_A_VERSION = r"/python3\.(\d+)t?/[^/]+$"
@@ -47,12 +49,23 @@ def is_meant(contents: Contents, python: Python) -> bool:
     """Is it a Python that the package's users have, and that its maker means it for?
 
     One that is not released yet is not. Nor is 3.12 under py311: pip admits it, but a project that
-    uses such tags publishes a wheel for each version.
+    uses such tags publishes a wheel for each version. Nor is an unmaintained one under a bare py3.
     """
     tags = {interpreter.partition("-")[0] for interpreter in contents.interpreters}
     if not tags or f"py3{python.minor}" in tags or f"cp3{python.minor}" in tags:
         return True
+    if python.minor < OLDEST_MAINTAINED and "py3" in tags and not contents.requires_python:
+        return False
     return python.minor <= NEWEST and not all(re.fullmatch(r"py\d\d+", tag) for tag in tags)
+
+
+def narrowed_to(context: Context, pythons: Iterable[Python]) -> tuple[NarrowPythons, ...]:
+    """Return the fix that tags a wheel for these Pythons alone, in a tuple; or else no fix."""
+    kept = installable(context.contents, pythons)
+    are_plain = all(python.implementation == CPYTHON and not python.flags for python in kept)
+    if kept and are_plain and context.traits.has_tags and context.options.update_tags:
+        return (NarrowPythons(frozenset(python.minor for python in kept)),)
+    return ()
 
 
 def spelt_out(pythons: Iterable[Python]) -> str:

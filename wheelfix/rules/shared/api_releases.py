@@ -162,5 +162,4 @@ def _narrowing(context: Context, use: ApiUse, admitted: _Admitted, bound: str) -
     wanted = use.project + ",".join([*sorted(kept), bound])
     if not context.traits.has_editable_metadata:
         return f"require {wanted}"
-    flag = "--update-requirement" if admitted.is_required else "--add-requirement"
-    return f"require {wanted}, as `repair` does with {option(flag, wanted)}"
+    return f"pass {option('--add-requirement', wanted)} to `wheelfix repair`"

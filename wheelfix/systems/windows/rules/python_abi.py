@@ -12,8 +12,14 @@ from wheelfix.model.report import Route
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.python_abi import RULE
 from wheelfix.rules.shared import topics
-from wheelfix.rules.shared.admitted_pythons import installable, is_meant, spelt_out
-from wheelfix.rules.shared.module_files import Importers
+from wheelfix.rules.shared.admitted_pythons import (
+    installable,
+    is_meant,
+    narrowed_to,
+    spelt_out,
+    tagged_pythons,
+)
+from wheelfix.rules.shared.module_files import Importers, finds
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.settings.libraries import LibraryRole
 
@@ -36,18 +42,30 @@ def another_pythons_dll(context: Context, graph: Graph) -> Iterator[Proposal]:
         for link in links.of(group):
             if version := re.match(_ONE_VERSION, link.name):
                 pythons = _cpythons(context, importers, group.entry)
-                others = [p for p in pythons if p.abi.rstrip("dm") != f"cp{version[1]}"]
-                if others := installable(context.contents, others):
-                    problem = f"needs {link.name}, which {spelt_out(others)} would not have"
-                    remedy = (
-                        "Link it with the Python that it is for, or with the stable ABI's library."
-                    )
-                    severity = error_if(any(is_meant(context.contents, p) for p in others))
-                    yield RULE.found(severity, link.user, problem, remedy, subject=link.name)
+                yield from _for_others(context, link, f"cp{version[1]}", pythons)
+
+
+def _for_others(
+    context: Context, link: Link, abi: str, pythons: list[Python]
+) -> Iterator[Proposal]:
+    """Report a link to the DLL of the Python with this ABI, if any of `pythons` is another."""
+    served = [python for python in pythons if python.abi.rstrip("dm") == abi]
+    if not (others := installable(context.contents, (p for p in pythons if p not in served))):
+        return
+    problem = f"needs {link.name}, which {spelt_out(others)} would not have"
+    remedy = "Link it with the Python that it is for, or with the stable ABI's library."
+    is_hit = any(is_meant(context.contents, python) for python in others)
+    tagged = (python for python in tagged_pythons(context.contents) if python in served)
+    if fixes := narrowed_to(context, tagged) if is_hit else ():
+        remedy += f" `wheelfix repair` tags the wheel for {spelt_out(served)} alone."
+    yield RULE.found(error_if(is_hit), link.user, problem, remedy, *fixes, subject=link.name)
 
 
 def _cpythons(context: Context, importers: Importers, module: SharedObject) -> list[Python]:
-    """Return the CPythons that have only this file for a module, or else the one in its name."""
-    own = python_tag_of(module.file_name)
-    pythons = importers.of(module) or admitted_by(f"{own.removesuffix('t')}-{own}")
-    return [python for python in pythons if python.implementation == CPYTHON]
+    """Return the CPython in a module's name, and those that would load the module too."""
+    own, pythons = python_tag_of(module.file_name), importers.of(module)
+    finders = [python for python in pythons if finds(context, python, module)]
+    if finders != pythons and not context.projects.import_order.opens_by_path(module.path):
+        pythons = finders  # python-module reports those that do not find it
+    named = admitted_by(f"{own.removesuffix('t')}-{own}")
+    return sorted(python for python in {*pythons, *named} if python.implementation == CPYTHON)
