@@ -385,7 +385,8 @@ def test_a_symbol_that_joined_the_stable_abi_later(build):
 
 
 def test_a_pure_tag_gives_way_to_the_true_one(build):
-    result = build.repair(build.simple(platform="any", python="py3-none", purelib=True)).output
+    build.module(build.dll(), python="python3")
+    result = build.repair(build.wheel(platform="any", python="py3-none", purelib=True)).output
     assert result.name == "demo-1.0-py3-none-win_amd64.whl"
     assert build.prints(result) == "42"
     assert cli.check(result, "--plat", "win32", expect=1).rules("error") == {"platform-tag"}

@@ -1,4 +1,4 @@
-"""Tell from a wheel's Python source whether it imports another project, and how early."""
+"""Tell from a wheel's Python source whether it imports or opens something, and how early."""
 
 import os
 import re
@@ -22,6 +22,7 @@ class ImportOrder:
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
+        self._texts: dict[str, bytes] = {}
         self._uses: dict[str, list[Use]] = {}
         self._imports: dict[frozenset[str], bool] = {}
         self._answers: dict[tuple[frozenset[str], str], bool] = {}
@@ -143,17 +144,19 @@ class ImportOrder:
         encoded = list(map(os.fsencode, words))
         for module, member in self._sources.items():
             if not is_in_tests(member.path) and any(
-                map(source_of(self._contents, member).__contains__, encoded)
+                map(self._text_of(module).__contains__, encoded)
             ):
                 yield module
 
+    def _text_of(self, module: str) -> bytes:
+        if module not in self._texts:
+            self._texts[module] = source_of(self._contents, self._sources[module])
+        return self._texts[module]
+
     def _uses_of(self, module: str) -> list[Use]:
         if module not in self._uses:
-            member = self._sources[module]
-            source, package = (
-                source_of(self._contents, member),
-                self._contents.package_name(member.path),
-            )
+            source = self._text_of(module)
+            package = self._contents.package_name(self._sources[module].path)
             uses = read_uses(source, package)
             self._uses[module] = uses or read_uses_in_part(source, package, None) or []
         return self._uses[module]

@@ -53,9 +53,7 @@ def _unlinked_in(
     groups = (group, group.first)
     links = [link for each in groups for link in each.links]
     loaded = _loaded_names(context, group, links)
-    # The system's libraries with a list of symbols link no part of glibc but those in `links`.
-    unread = (link.name for link in links if not link.library or not link.library.shipped)
-    is_certain = all(system_symbols(name, "glibc") for name in unread)
+    is_certain = all(map(_is_known, links))
     # This machine's libc has all the symbols, and the user's need not.
     others = [b for each in groups for b in each.scope if not is_libc(b.file_name)]
     for library, names in wanted.items():
@@ -71,3 +69,12 @@ def _loaded_names(context: Context, group: LoadGroup, links: list[Link]) -> set[
     if not group.root.is_program:
         families += libraries.with_role(LibraryRole.PYTHON)
     return names.union(*(family.links for family in families))
+
+
+def _is_known(link: Link) -> bool:
+    """Is it known which parts of glibc the library loads?
+
+    Those of the system that have a list of symbols load none, unless libraries.toml says so.
+    """
+    is_shipped = link.library is not None and link.library.shipped
+    return is_shipped or bool(system_symbols(link.name, "glibc"))

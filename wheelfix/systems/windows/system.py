@@ -10,7 +10,7 @@ from wheelfix.formats.pe.names import TAGS, is_tagged_module, original_name
 from wheelfix.host.os_calls import split_directories
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
-from wheelfix.model.pythons import CPYTHON, PYPY, Python
+from wheelfix.model.pythons import CPYTHON, Python
 from wheelfix.names import matches_any
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.system import Naming, Platform, System
@@ -75,8 +75,7 @@ class Windows(System):
         if "d" in python.flags:
             return ()  # a debug build wants NAME_d.pyd, whose stem is not the module's name
         if python.implementation != CPYTHON:
-            own = f".{python.abi.replace('_', '-')}-*.pyd"
-            return [own] if python.implementation == PYPY else [own, ".pyd"]
+            return [f".{python.abi.replace('_', '-')}-*.pyd", ".pyd"]
         abi = python.abi.removesuffix("m")
         return [*(f".{abi}-{tag}.pyd" for tag in self.installable_tags()), ".pyd"]
 
