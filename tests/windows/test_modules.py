@@ -38,3 +38,12 @@ def test_a_wheel_for_many_pythons_may_not_link_the_dll_of_one(tmp_path, tag):
     build.module(source=VALUE, python="python3")
     assert build.prints(build.wheel(python=tag)) == "42"
     assert check(build.wheel(python=tag)).found("python-abi") == []
+
+
+def test_only_newer_pythons_have_the_stable_dll_for_free_threading(tmp_path):
+    build = pe.Build(tmp_path)
+    build.module(source=VALUE, python="python3t")
+    assert "DLL load failed" in build.fails(build.wheel(python="cp311-abi3"))
+    (error,) = check(build.wheel(python="cp311-abi3"), expect=1).found("python-abi")
+    assert (error["subject"], error["fixable"]) == ("python3t.dll", False)
+    assert check(build.wheel(python="cp315-abi3.abi3t")).found("python-abi") == []

@@ -63,7 +63,9 @@ def narrowed_to(context: Context, pythons: Iterable[Python]) -> tuple[NarrowPyth
     """Return the fix that tags a wheel for these Pythons alone, in a tuple; or else no fix."""
     kept = installable(context.contents, pythons)
     are_plain = all(python.implementation == CPYTHON and not python.flags for python in kept)
-    if kept and are_plain and context.traits.has_tags and context.options.update_tags:
+    # A list of versions would shut out those to come, which the modules may serve.
+    is_closed = bool(kept) and max(python.minor for python in kept) <= NEWEST
+    if is_closed and are_plain and context.traits.has_tags and context.options.update_tags:
         return (NarrowPythons(frozenset(python.minor for python in kept)),)
     return ()
 

@@ -23,7 +23,7 @@ from wheelfix.rules.shared.module_files import Importers, finds
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.settings.libraries import LibraryRole
 
-_ONE_VERSION = r"\D+(3\d+t?)[._]"
+_ONE_VERSION = r"\D+(3\d+t?|3t)[._]"
 
 
 @RULE.check(topics.SYMBOLS)
@@ -49,7 +49,7 @@ def _for_others(
     context: Context, link: Link, abi: str, pythons: list[Python]
 ) -> Iterator[Proposal]:
     """Report a link to the DLL of the Python with this ABI, if any of `pythons` is another."""
-    served = [python for python in pythons if python.abi.rstrip("dm") == abi]
+    served = [python for python in pythons if _has_the_dll(python, abi)]
     if not (others := installable(context.contents, (p for p in pythons if p not in served))):
         return
     problem = f"needs {link.name}, which {spelt_out(others)} would not have"
@@ -59,6 +59,12 @@ def _for_others(
     if fixes := narrowed_to(context, tagged) if is_hit else ():
         remedy += f" `wheelfix repair` tags the wheel for {spelt_out(served)} alone."
     yield RULE.found(error_if(is_hit), link.user, problem, remedy, *fixes, subject=link.name)
+
+
+def _has_the_dll(python: Python, abi: str) -> bool:
+    if abi == "cp3t":  # the stable ABI's library for free threading
+        return python.knows_abi3t or "t" in python.flags
+    return python.abi.rstrip("dm") == abi
 
 
 def _cpythons(context: Context, importers: Importers, module: SharedObject) -> list[Python]:
