@@ -9,7 +9,7 @@ from pathlib import Path
 from wheelfix.errors import DamagedBinaryError
 from wheelfix.formats.base import Format
 from wheelfix.host.source import BoundedSource, Source, open_source
-from wheelfix.model.binary import Binary, Image
+from wheelfix.model.binary import Binary, Image, Role
 
 # Each key is a folder here, whose format.py defines FORMAT.
 _MAGIC_NUMBERS = {
@@ -83,6 +83,8 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
     file_format = format_of(source)
     try:
         binary = file_format.read(BoundedSource(source, label), label, with_code=not same_code)
+        if binary and any(map(_may_use_a_c_api, binary.images)):
+            binary = Binary(tuple(_with_api_uses(file_format, source, i) for i in binary.images))
     except DamagedBinaryError as error:
         raise DamagedBinaryError(f"{label} is a damaged binary: {error.problem}") from None
     except struct.error:
@@ -91,6 +93,21 @@ def read_binary(source: Source, label: str, same_code: Binary | None = None) -> 
         return binary
     needs = {image.arch: image.cpu_need for image in same_code.images}
     return Binary(tuple(replace(i, cpu_need=needs.get(i.arch)) for i in binary.images))
+
+
+def _may_use_a_c_api(image: Image) -> bool:
+    """Is it an extension module, or a library that opens capsules on behalf of one?"""
+    if image.role is Role.EXTENSION:
+        return True
+    return image.role is Role.LIBRARY and "PyCapsule_GetPointer" in image.c_names_from_anywhere()
+
+
+def _with_api_uses(file_format: Format, source: Source, image: Image) -> Image:
+    """Note which C APIs an image uses, now that its bytes are at hand."""
+    from wheelfix.formats.api_uses import read_api_uses
+
+    uses = read_api_uses(source, file_format.string_ranges(source, image.arch))
+    return replace(image, api_uses=uses) if uses else image
 
 
 def read_binary_file(path: Path | str, label: str) -> Binary | None:

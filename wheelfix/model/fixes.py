@@ -160,11 +160,25 @@ class Symlink(Fix):
         self.path, self.target = path, target
 
 
+class MakeExecutable(Fix):
+    """Set the run bit of a wheel's program."""
+
+    def __init__(self, program: SharedObject) -> None:
+        self.program = program
+
+
 class Retag(Fix):
     """Give the package these platform tags."""
 
     def __init__(self, platforms: tuple[str, ...]) -> None:
         self.platforms = platforms
+
+
+class NarrowPythons(Fix):
+    """Tag a wheel for no CPython but those of these minor versions."""
+
+    def __init__(self, minors: frozenset[int]) -> None:
+        self.minors = minors
 
 
 class Pin(Fix):

@@ -365,11 +365,13 @@ class Revision:
     removed: frozenset[str] = frozenset()  # member names
     # None leaves each of these as it is.
     platforms: tuple[str, ...] | None = None
+    interpreters: tuple[str, ...] | None = None
     version: str | None = None
     requirements: tuple[str, ...] | None = None
     record: RepairRecord | None = None
     # In an environment: the package that each new file is to belong to, by its path.
     new_owners: Mapping[str, str] = field(default_factory=dict)
+    executables: frozenset[str] = frozenset()  # the names of a wheel's members that get mode 755
 
     def then(self, later: "Revision") -> "Revision":
         """Return one revision with the effect of this one followed by `later`.
@@ -384,8 +386,10 @@ class Revision:
             links=(*self.links, *later.links),
             removed=self.removed | later.removed,
             platforms=later.platforms or self.platforms,
+            interpreters=later.interpreters or self.interpreters,
             version=later.version or self.version,
             requirements=self.requirements if later.requirements is None else later.requirements,
             record=later.record or self.record,
             new_owners={**self.new_owners, **later.new_owners},
+            executables=self.executables | later.executables,
         )

@@ -55,6 +55,7 @@ class Family(NamedTuple):
     symbols_from_host: tuple[str, ...] = ()
     stub_below_bytes: int = 0
     dlopen_wrappers: tuple[str, ...] = ()
+    links: tuple[str, ...] = ()
     not_pythons_symbols: tuple[str, ...] = ()
     built_in_symbols: tuple[str, ...] = ()
     project_symbols: tuple[str, ...] = ()
