@@ -249,3 +249,50 @@ def test_a_module_for_a_newer_c_api_than_the_requirement_admits(project):
 def test_bindings_with_their_own_copies_of_numpys_structures(requirement, says):
     said = check(published.fetch_wheel(requirement), expect=None).says(RULE)
     assert says in said if says else not said
+
+
+LEFT_OUT = {
+    "at once": ({"__init__.py": "from demo._core import value"}, True),
+    "by way of another": ({"__init__.py": "import demo.a", "a.py": "from ._core import *"}, True),
+    "with a stub": ({"__init__.py": "from .core import value", "core.pyi": ""}, True),
+    "guarded": ({"__init__.py": "try:\n from ._core import *\nexcept ImportError: pass"}, False),
+    "in a string": ({"__init__.py": '"""\nfrom ._core import value\n"""'}, False),
+    "of Python": ({"__init__.py": "from ._core import *", "_core.py": ""}, False),
+    "of a folder": ({"__init__.py": "from ._core.a import *", "_core/a.py": ""}, False),
+    "made up": (
+        {"__init__.py": "import sys\nsys.modules['demo._core'] = sys\nfrom ._core import *"},
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("how", LEFT_OUT)
+def test_a_module_that_was_left_out_is_an_error_just_where_the_import_fails(project, how):
+    files, is_broken = LEFT_OUT[how]
+    files = {f"demo/{name}": text for name, text in files.items()}
+    wheel = project.wheel(files, platform="any", python="py3-none")
+    assert ("ModuleNotFoundError" in project.install(wheel).run("import demo").stderr) == is_broken
+    assert len(found(wheel, expect=int(is_broken))) == is_broken
+
+
+def test_a_sibling_project_may_bring_the_module(project):
+    files = {"demo/__init__.py": "from ._core import value"}
+    assert not found(project.wheel(files, platform="any", python="py3-none", requires=["demo-bin"]))
+
+
+def test_a_symbol_may_come_from_a_project_that_python_opens_globally(project):
+    theirs = library(project.build / "libkernels.so", returns("kernel", 42))
+    provider = {"kernels/__init__.py": "", "kernels/libkernels.so": theirs}
+    opens = (
+        "import ctypes, os, kernels\n"
+        "ctypes.CDLL(os.path.dirname(kernels.__file__) + '/libkernels.so', ctypes.RTLD_GLOBAL)\n"
+    )
+    files = {"demo/core.so": project.module(returns("value", "kernel()", "kernel"))}
+    wheel = packed(project, files | {"demo/__init__.py": opens}, requires=["kernels"])
+    outcome = repair(wheel)
+    assert "may come from kernels" in outcome.says("undefined-symbol", "note")
+    assert project.value(outcome.output, packed(project, provider, name="kernels")) == "42"
+
+    locally = {"demo/__init__.py": opens.replace(", ctypes.RTLD_GLOBAL", "")}
+    wheel = packed(project, files | locally, requires=["kernels"])
+    assert check(wheel, expect=1).found("undefined-symbol", "error")

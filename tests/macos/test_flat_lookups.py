@@ -233,3 +233,9 @@ def test_a_library_that_native_code_may_open_is_no_certainty(project):
     assert "only after demo/libmagma.so" in check(with_init(project, init, files)).says(
         RULE, "warning"
     )
+
+
+def test_a_lookup_may_be_met_by_a_project_that_python_opens_globally(project):
+    source = "import ctypes, kernels\nctypes.CDLL(kernels.__file__, ctypes.RTLD_GLOBAL)"
+    wheel = with_init(project, source, {"demo/core.so": module(project)}, requires=["kernels"])
+    assert "may come from kernels" in check(wheel).says(RULE, "note")

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
+from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.pythons import Python
 from wheelfix.model.report import Route, Severity
-from wheelfix.names import is_in_tests, listing
+from wheelfix.names import is_in_tests, listing, normalise_project, requirement_name
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.admitted_pythons import (
@@ -65,6 +66,27 @@ def unknown_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
     if has_modules and context.traits.has_tags and not tagged_pythons(contents):
         tags = listing(contents.interpreters)
         yield RULE.unverified(None, f"is for {tags}, so its modules' names are unverified")
+
+
+@RULE.check(topics.PACKAGE)
+def left_out(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a wheel with no extension module whose package cannot be imported without one."""
+    contents = context.contents
+    if not context.traits.has_tags or context.sees_this_machine:
+        return
+    if any(image.role is Role.EXTENSION for image in contents.images()):
+        return
+    # A sibling project may install the module into this one's package.
+    word = normalise_project(contents.project).partition("-")[0]
+    if any(word in requirement_name(text) for text in contents.requirements):
+        return
+    from wheelfix.rules.shared.absent_modules import absent_modules
+
+    for member, name in absent_modules(contents):
+        remedy = "Have the build compile that module, and put it in the wheel."
+        yield RULE.error(
+            member.name, f"imports {name}, which the wheel lacks", remedy, subject=name
+        )
 
 
 def _not_found(

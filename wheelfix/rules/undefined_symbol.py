@@ -1,7 +1,6 @@
 """Symbols that nothing defines. Each system has the check for its own way of binding them."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from wheelfix.model.fixes import Bind, Proposal
 from wheelfix.model.graph import Graph
@@ -12,7 +11,6 @@ from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.library_swaps import KEEP_OR_UPGRADE, swaps
 from wheelfix.rules.shared.rule import Rule
-from wheelfix.settings.symbol_lists import PYTHONS, looks_like_python_api
 
 RULE = Rule(
     name="undefined-symbol",
@@ -22,23 +20,6 @@ RULE = Rule(
     fix="Link again with the library that defines it or, on Linux, pass --add-needed.",
     rank=60,
 )
-
-_OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
-
-
-def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
-    """May the symbol come from a Python whose exports wheelfix has no list of, such as PyPy?
-
-    It may if its name looks like a Python's, unless all the wheel's tags are for listed CPythons.
-    """
-    if interpreters and all(map(_is_listed, interpreters)):
-        return False
-    return looks_like_python_api(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
-
-
-def _is_listed(interpreter: str) -> bool:
-    exact = re.fullmatch(r"cp3\d+-cp3(\d+t?)", interpreter)
-    return bool(exact and f"3.{exact[1]}" in PYTHONS)
 
 
 @RULE.check(topics.SITE)

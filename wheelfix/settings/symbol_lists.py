@@ -4,7 +4,8 @@ They make a verdict the same on every host. scripts/generate-symbols and generat
 write the lists, and describe their lines.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from functools import cache
 
 from wheelfix.data import POLICY_DIRECTORY
@@ -16,6 +17,7 @@ NOWHERE = "none"  # in place of a version, where the symbol does not exist for a
 PYTHONS = (*(f"3.{minor}" for minor in range(8, 16)), "3.13t", "3.14t")
 # An extension module's init function is named like Python's C API, but is no part of it.
 _INITIALISERS = ("PyInit_", "PyModExport_", "_PyInit_", "_PyModExport_")
+_OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
 
 
 @cache
@@ -52,3 +54,18 @@ def looks_like_python_api(symbol: str) -> bool:
     """
     is_alike = symbol.startswith(("Py", "_Py")) and not symbol.startswith(_INITIALISERS)
     return is_alike and not known_libraries().is_python_lookalike(symbol)
+
+
+def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
+    """May the symbol come from a Python whose exports wheelfix has no list of, such as PyPy?
+
+    It may if its name looks like a Python's, unless all the wheel's tags are for listed CPythons.
+    """
+    if interpreters and all(map(_is_listed, interpreters)):
+        return False
+    return looks_like_python_api(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
+
+
+def _is_listed(interpreter: str) -> bool:
+    exact = re.fullmatch(r"cp3\d+-cp3(\d+t?)", interpreter)
+    return bool(exact and f"3.{exact[1]}" in PYTHONS)

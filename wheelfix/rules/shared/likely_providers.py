@@ -1,10 +1,10 @@
-"""Guess whether a library comes with a required project that the table of providers lacks."""
+"""Guess whether a library or a symbol comes with a required project that the table of providers lacks."""
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from wheelfix.model.graph import SharedObject
-from wheelfix.names import normalise_project
+from wheelfix.names import module_spelling, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.requirements import Required
 from wheelfix.rules.shared.project_libraries import is_imported_first
@@ -14,18 +14,42 @@ def likely_provider(context: Context, name: str, entries: Collection[SharedObjec
     """Return a required project that probably brings a library that `entries` need, or ""."""
     if name.startswith("/"):
         return ""
-    for required in context.projects.requirements:
+    for required in _unknown_requirements(context):
         project = required.project
-        if required.extras or context.projects.known(project):
-            continue
-        if project in context.installation.at_hand:
-            continue
         if _is_a_pinned_sibling(context, required):
             return project
         package = _named_after(context, required, name)
         if package and all(is_imported_first(context, entry, (package,)) for entry in entries):
             return project
     return ""
+
+
+def project_opened_globally(context: Context, entry: SharedObject) -> str:
+    """Return a required project whose library Python source may open with RTLD_GLOBAL, or "".
+
+    The evidence is a file that calls CDLL, names that flag, and looks for the project's files: it
+    has the name as a string, takes a private module from the package, or reads its __file__.
+    """
+    if entry.is_program or not context.traits.has_tags:
+        return ""
+    source = context.projects.import_order
+    for required in _unknown_requirements(context):
+        package = module_spelling(required.project)
+        words = (f'"{required.project}"', f"'{required.project}'", f"from {package} import _")
+        with_flag = set(source.mentioning(["RTLD_GLOBAL"])).intersection(
+            source.mentioning(["CDLL"])
+        )
+        if with_flag.intersection(source.mentioning([*words, f"{package}.__file__"])):
+            return required.project
+    return ""
+
+
+def _unknown_requirements(context: Context) -> Iterator[Required]:
+    """Yield the requirements of every user whose files are neither in the table nor at hand."""
+    for required in context.projects.requirements:
+        is_at_hand = required.project in context.installation.at_hand
+        if not required.extras and not is_at_hand and not context.projects.known(required.project):
+            yield required
 
 
 def _named_after(context: Context, required: Required, name: str) -> str:

@@ -1,21 +1,16 @@
 """What Python and the system's libraries define on Linux, and since when."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from wheelfix.formats.elf.image import ElfImage
 from wheelfix.model.graph import Link
 from wheelfix.settings.libraries import LibraryRole, known_libraries
 from wheelfix.settings.symbol_lists import (
     NOWHERE,
-    PYTHONS,
-    looks_like_python_api,
     python_api_symbols,
     symbol_fields,
     symbol_list,
 )
-
-_OTHER_PYTHONS_PREFIX = r"_?HPy|_?pypy_|Graal"
 
 
 def in_python(symbol: str) -> bool:
@@ -51,21 +46,6 @@ def system_symbols(library: str, libc: str) -> Mapping[str, str] | None:
     Each maps to the text from which `first_version` reads the version that added it.
     """
     return symbol_list(libc if is_libc(library) else library)
-
-
-def may_be_pythons(symbol: str, interpreters: Collection[str]) -> bool:
-    """May the symbol come from a Python whose exports wheelfix has no list of, such as PyPy?
-
-    It may if its name looks like a Python's, unless all the wheel's tags are for listed CPythons.
-    """
-    if interpreters and all(map(_is_listed, interpreters)):
-        return False
-    return looks_like_python_api(symbol) or bool(re.match(_OTHER_PYTHONS_PREFIX, symbol))
-
-
-def _is_listed(interpreter: str) -> bool:
-    exact = re.fullmatch(r"cp3\d+-cp3(\d+t?)", interpreter)
-    return bool(exact and f"3.{exact[1]}" in PYTHONS)
 
 
 def refused_versions(link: Link) -> list[str]:

@@ -13,8 +13,10 @@ from wheelfix.model.report import Route
 from wheelfix.model.symbol_names import is_cxx, namespace_of
 from wheelfix.names import listing, matches_any
 from wheelfix.resolving.context.context import Context
-from wheelfix.rules.undefined_symbol import RULE, may_be_pythons
+from wheelfix.rules.shared.likely_providers import project_opened_globally
+from wheelfix.rules.undefined_symbol import RULE
 from wheelfix.settings.libraries import LibraryRole
+from wheelfix.settings.symbol_lists import may_be_pythons
 from wheelfix.systems.macos.earlier_loads import EarlierLoads, Loads
 from wheelfix.systems.macos.flat_lookups import FlatLookups, Unmet
 from wheelfix.systems.macos.symbols import is_listed
@@ -73,6 +75,7 @@ class UnmetLookups:
         verdicts: dict[str, _Verdict] = {}
         for _, group, symbols in unmet:
             project = "" if group.root.is_program else self._earlier.unread_project(symbols)
+            project = project or project_opened_globally(self._context, group.root)
             for name in symbols:
                 verdict = self._verdict(name, user, group, project)
                 if name not in verdicts or verdict.outcome.value > verdicts[name].outcome.value:

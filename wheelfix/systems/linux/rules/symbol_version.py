@@ -6,6 +6,7 @@ from wheelfix.formats.elf.image import GLIBC_SONAME, elf
 from wheelfix.grouping import grouped
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph
+from wheelfix.model.report import Route
 from wheelfix.names import dotted, listing, lower_bound, version_key
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
@@ -144,7 +145,7 @@ def newer_than_this_machine(context: Context, graph: Graph) -> Iterator[Proposal
 
 @RULE.check(topics.TAGS)
 def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Note two needs that the tag may not meet, but that are no reason to change it.
+    """Report two needs that the tag may not meet, but that are no reason to change it.
 
     One is an unversioned symbol that is too new for the tag, but that another library may define.
     The other is a patch release of musl, such as 1.2.4, where the tag can only say 1.2.
@@ -158,7 +159,12 @@ def beyond_what_a_tag_can_say(context: Context, graph: Graph) -> Iterator[Propos
             f"uses {listing(map(str, newest_first(doubtful)), 2)}, which {baseline.name} does not "
             "provide, though another library may"
         )
-        yield RULE.unverified(None, problem, subject=doubtful[0].version)
+        # A library that nothing is known to provide is a poor reason to hope for the symbol.
+        if any(link.route is Route.MISSING for link in graph.links):
+            remedy = "Build it, and each library that it links, for the tag."
+            yield RULE.warning(None, problem, remedy, subject=doubtful[0].version)
+        else:
+            yield RULE.unverified(None, problem, subject=doubtful[0].version)
     # A musllinux tag has only two of musl's three numbers.
     of_musl = (need for need in unstated.certain if need.version.startswith(MUSL_PREFIX))
     later = [need for need in of_musl if version_key(need.version) > (*baseline.version, 0)]

@@ -18,10 +18,11 @@ from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.optional_parts import is_optional_with_other_version
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.advice import option
+from wheelfix.rules.shared.likely_providers import project_opened_globally
 from wheelfix.rules.shared.python_versions import pythons_of
 from wheelfix.rules.shared.rule import error_if
 from wheelfix.rules.undefined_symbol import RULE
-from wheelfix.settings.symbol_lists import looks_like_python_api, symbol_list
+from wheelfix.settings.symbol_lists import looks_like_python_api, may_be_pythons, symbol_list
 from wheelfix.systems.elf.fixes import AddNeeded
 from wheelfix.systems.linux.merged_libraries import MERGED_IN, unlinked_parts
 from wheelfix.systems.linux.platform import linux
@@ -30,7 +31,6 @@ from wheelfix.systems.linux.symbol_providers import SymbolProvider, SymbolProvid
 from wheelfix.systems.linux.symbols import (
     first_version,
     in_python,
-    may_be_pythons,
     refused_versions,
     system_symbols,
 )
@@ -343,7 +343,8 @@ class _Symbols:
 
         Each is an error by default. A symbol is no fault, and gets at most a note, if the program
         that `group.entry` is a plugin of defines it, or if a library that a runtime such as MKL
-        dlopens may do so. A symbol is a warning in three cases:
+        dlopens, or a required project that Python source opens with RTLD_GLOBAL, may do so. A
+        symbol is a warning in three cases:
         - A binary that something else may have loaded earlier defines it.
         - The entry point may be a plugin of another package's program, as in a conda prefix.
         - The wheel works without the entry point, which uses a library of this machine that may be
@@ -359,6 +360,14 @@ class _Symbols:
             dispatcher, symbols = layered
             problem = f"takes symbols from what {dispatcher.label} or its user loads first"
             yield RULE.unverified(user, f"{problem}, so that is unverified", subject=subject)
+        if symbols and (project := project_opened_globally(self._context, group.root)):
+            problem = (
+                f"uses {listing((s.label for s in symbols), 2)}, which may come from {project}"
+            )
+            yield RULE.unverified(
+                user, f"{problem}, so that is unverified", subject=symbols[0].name
+            )
+            return
         is_our_own = host is not None and host.entry.shipped
         is_in_doubt = not is_our_own and self._may_have_outside_host(group.entry)
         certain, latent = list[Import](), list[Import]()
