@@ -83,3 +83,10 @@ def test_a_library_that_checks_itself(project, checksum):
     (project.libs / checksum).write_text("0" * 64)
     assert "FIPS mode. If users run in that mode" in repair(wheel).says(RULE, "warning")
     assert repair(wheel, "--exclude", "libfoo.so.1").found(RULE) == []
+
+
+@pytest.mark.parametrize("symbol", ["FIPS_module_installed", "FIPS_mode"])
+def test_an_earlier_repairs_copy_of_a_build_that_checks_itself(project, symbol):
+    copy = library(project.build / "libcrypto-0123abcd.so.10", returns(symbol, 1))
+    wheel = project.wheel({f"demo.libs/{copy.name}": copy}, platform="manylinux_2_34_x86_64")
+    assert ("aborts in FIPS mode" in check(wheel).says(RULE)) == (symbol != "FIPS_mode")

@@ -4,6 +4,7 @@ import importlib.machinery
 import sysconfig
 
 import pytest
+from packaging import tags
 
 from tests.support import published, wheels
 from tests.support.cli import check, refused, repair, report
@@ -288,11 +289,44 @@ def test_a_symbol_may_come_from_a_project_that_python_opens_globally(project):
         "ctypes.CDLL(os.path.dirname(kernels.__file__) + '/libkernels.so', ctypes.RTLD_GLOBAL)\n"
     )
     files = {"demo/core.so": project.module(returns("value", "kernel()", "kernel"))}
-    wheel = packed(project, files | {"demo/__init__.py": opens}, requires=["kernels"])
-    outcome = repair(wheel)
+    outcome = repair(project.wheel(files | {"demo/__init__.py": opens}, requires=["kernels"]))
     assert "may come from kernels" in outcome.says("undefined-symbol", "note")
     assert project.value(outcome.output, packed(project, provider, name="kernels")) == "42"
 
     locally = {"demo/__init__.py": opens.replace(", ctypes.RTLD_GLOBAL", "")}
     wheel = packed(project, files | locally, requires=["kernels"])
     assert check(wheel, expect=1).found("undefined-symbol", "error")
+
+
+def test_an_imported_module_with_no_init_function_at_all(project):
+    files = IMPORTS | {f"demo/core{OWN}": library(project.build / "core.so", VALUE)}
+    wheel = packed(project, files)
+    assert "does not define module export" in project.install(wheel).run("import demo").stderr
+    assert "does not export PyInit_core" in check(wheel, expect=1).says(RULE, "error")
+
+
+STUB = """#include <Python.h>
+PyMODINIT_FUNC PyInit_core(void) {
+    PyObject *(*init)(void) = PyCapsule_Import("ab12__mypyc.init_demo___core", 0);
+    return init ? init() : NULL;
+}"""
+
+
+def test_a_stub_needs_the_module_that_has_its_code(project):
+    files = IMPORTS | {f"demo/core{OWN}": library(project.build / "core.so", STUB, flags=[HEADERS])}
+    wheel = packed(project, files)
+    assert "ab12__mypyc" in project.install(wheel).run("import demo").stderr
+    assert "imports ab12__mypyc, which the wheel lacks" in check(wheel, expect=1).says(RULE)
+    shared = extension(project.build / "ab12__mypyc.so", VALUE)
+    assert not found(packed(project, files | {f"ab12__mypyc{OWN}": shared}))
+
+
+@pytest.mark.parametrize(
+    ("python", "count"), [("cp314-none", 1), ("cp314-cp314", 0), ("cp312-none", 0)]
+)
+def test_a_tag_with_no_abi_admits_the_free_threaded_build(project, python, count):
+    wheel = packed(project, {"demo/core.so": project.module(VALUE)}, python=python)
+    assert found(wheel) == [("warning", None)] * count
+    version = (3, int(python[3:5]))
+    admitted = tags.cpython_tags(version, [f"cp3{version[1]}t"], [HOST.tag])
+    assert (tags.Tag(*python.split("-"), HOST.tag) in set(admitted)) == python.endswith("none")

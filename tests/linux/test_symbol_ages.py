@@ -195,3 +195,10 @@ def test_a_modules_own_suffix_names_its_python(project):
     }
     outcome = check(project.wheel(files, python="py3-none", platform="manylinux1_x86_64"), expect=1)
     assert [finding["file"] for finding in outcome.found("python-abi")] == [next(iter(files))]
+
+
+def test_a_library_that_is_missing_is_no_excuse_for_a_new_symbol(project):
+    absent = library(project.root / "absent/libabsent.so", "", flags=["-nostdlib"])
+    wheel = wheel_with(project, user_of(project, "strlcpy", HOST, absent), "manylinux_2_28_x86_64")
+    assert "strlcpy (new in GLIBC_2.38)" in check(wheel, expect=1).says(RULE, "warning")
+    assert "another library may" in check(wheel, "--exclude", absent.name).says(RULE, "note")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import wheels
+from tests.support import macho, pe, wheels
 from tests.support.cli import check, refused, repair, report, run
 from tests.support.linux import AARCH64, ARMV7L, MUSL, executable, library, returns
 
@@ -214,3 +214,30 @@ def test_definitions_of_another_shape_get_advice_on_auditwheels_version(project)
     (folder / "manylinux-policy.json").write_text('[{"name": "manylinux_2_17", "aliases": []}]')
     result = run("check", wheel_of(project), env={"PYTHONPATH": project.root / "newer"})
     assert result.returncode and "auditwheel" in result.stderr
+
+
+def test_a_wheel_for_any_platform_whose_command_is_a_program(project):
+    tool = executable(project.build / "tool", returns("main", 0))
+    scripts = {"demo-1.0.dist-info/entry_points.txt": "[console_scripts]\ntool = demo:main\n"}
+
+    def packed(more):
+        return project.wheel({"demo/bin/tool": tool} | more, platform="any", python="py3-none")
+
+    check(packed({}))
+    assert "binaries for Linux x86_64" in check(packed(scripts), expect=1).says("platform-tag")
+    assert "manylinux" in repair(packed(scripts)).output.name
+
+    windows = pe.Build(project.root / "windows")
+    windows.program("tool.exe", source="int f(void) { return 0; }")
+    both = packed(scripts | {"demo/bin/tool.exe": windows.tree / "tool.exe"})
+    assert "have builds only for" in refused(both).says("platform-tag", "error")
+
+
+def test_a_file_for_another_system_in_a_series_of_builds(project):
+    native = library(project.build / "ops.so.2.0", returns("value", 1))
+    foreign = macho.dylib(project.build / "ops.dylib")
+    files = {"demo/ops.so.2.0": native, "demo/ops.so.2.1": foreign, "demo/ops.dylib": foreign}
+    outcome = check(project.wheel(files, platform="manylinux_2_34_x86_64"))
+    assert [f["file"] for f in outcome.found("wrong-architecture", "warning")] == [
+        "demo/ops.so.2.1"
+    ]

@@ -38,8 +38,9 @@ def test_python_and_the_system_meet_a_lookup(project, symbol):
 
 def test_a_name_like_pythons_is_unverified_only_for_an_unlisted_python(project):
     files = {"demo/core.so": module(project, uses="PyPyList_New")}
+    for_pypy = {"demo/core.pypy310-pp73-darwin.so": files["demo/core.so"]}
     assert check(project.wheel(files, platform=ARM), expect=1).found(RULE, "error")
-    (note,) = check(project.wheel(files, platform=ARM, python="pp310-pypy310_pp73")).found(RULE)
+    (note,) = check(project.wheel(for_pypy, platform=ARM, python="pp310-pypy310_pp73")).found(RULE)
     assert note["unverified"]
 
 

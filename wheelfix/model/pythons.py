@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 CPYTHON, PYPY, GRAALPY = "cp", "pypy", "graalpy"
 OLDEST, NEWEST = 8, 15  # the minor versions that a tag with no bound is judged for
-OLDEST_MAINTAINED = 11
+OLDEST_MAINTAINED, FIRST_FREE_THREADED = 11, 13
 _FIRST_KNOWN, _FIRST_WITH_ABI3T = 5, 15
 _OF_ONE_ABI = r"[a-z]+3(?P<minor>\d\d?)-(?P<abi>(?P<implementation>cp|pypy|graalpy)\w+)"
 _OF_A_RANGE = r"(?P<implementation>cp|py)3(?P<minor>\d\d?)?-(?P<abi>abi3t?|none)"

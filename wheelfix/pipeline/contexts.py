@@ -67,12 +67,18 @@ def _system_of_broken_programs(run: Run, contents: Contents) -> System | None:
 
     A binary is broken if a library that it needs would not be found, and it need not be the program
     itself. The wheel may work without its program, but a program that lacks a library runs on no
-    machine.
+    machine. Nor does it work without a program that one of its console scripts is named after.
     """
     target = system_of_helpers(contents, run.settings.options(contents.project).plat)
-    if target and any(link.route.fails for link in walk(context_for(run, contents, target)).links):
+    if not target:
+        return None
+    from wheelfix.archives.wheel.console_scripts import builds_of_commands
+
+    # A tag would take the wheel from those who use a command's build for another system.
+    if {image.format for image in builds_of_commands(contents)} == {target.format}:
         return target
-    return None
+    links = walk(context_for(run, contents, target)).links
+    return target if any(link.route.fails for link in links) else None
 
 
 def _system_of_opened_libraries(run: Run, contents: Contents) -> System | None:

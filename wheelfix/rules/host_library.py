@@ -7,6 +7,7 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link
 from wheelfix.model.plan import Plan
 from wheelfix.model.report import Route
+from wheelfix.names import is_hashed
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.integrity import checksum_of
 from wheelfix.rules.shared import topics
@@ -63,6 +64,17 @@ def checks_itself(context: Context, graph: Graph) -> Iterator[Proposal]:
                 f"If users run in that mode, leave it to them: {glob_option('--exclude', name)}"
             )
             yield RULE.warning(copy, problem, remedy, subject=checksum)
+
+
+@RULE.check(topics.FILES)
+def vendored_without_its_checksum(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a library that an earlier repair renamed, and that checks itself in FIPS mode."""
+    for library in (b for b in graph.shipped if b.in_package and is_hashed(b.file_name)):
+        symbols = (s for family in context.families_of(library) for s in family.self_test_symbols)
+        if any(symbol in library.image.exports for symbol in symbols):
+            problem = "is a renamed copy of a build that checks itself, so it aborts in FIPS mode"
+            remedy = "If users run in that mode, build the library yourself, or leave it to them."
+            yield RULE.warning(library, problem, remedy)
 
 
 @RULE.check_each(topics.PLAN)

@@ -37,6 +37,24 @@ def not_examined(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.unverified(None, problem, remedy)
 
 
+@RULE.check(topics.PACKAGE)
+def commands_for_some_platforms(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Report a wheel for any platform whose commands start programs that are for only a few.
+
+    It takes builds for just two systems. With one, the wheel is judged for that system.
+    """
+    if context.target or context.contents.platforms != ("any",) or not _binaries(context):
+        return
+    from wheelfix.archives.wheel.console_scripts import builds_of_commands
+
+    builds = builds_of_commands(context.contents)
+    formats = {image.format for image in builds}
+    if len(formats) > 1 and len({(image.format, image.arch) for image in builds}) == 2:
+        machines = listing(image.description for image in builds)
+        problem = f"is for any platform, but its commands have builds only for {machines}"
+        yield RULE.error(None, problem, "Make a wheel for each platform, and tag it so.")
+
+
 @RULE.check(topics.CONTENTS)
 def samples(context: Context, graph: Graph) -> Iterator[Proposal]:
     """Note the binaries that were taken for test data or a sysroot, and so went unexamined."""

@@ -1,12 +1,13 @@
 """Extension modules that a Python which the package admits would not find, or could not start."""
 
+import re
 from collections.abc import Iterator
 
 from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
 from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location, SharedObject
-from wheelfix.model.pythons import Python
+from wheelfix.model.pythons import FIRST_FREE_THREADED, Python
 from wheelfix.model.report import Route, Severity
 from wheelfix.names import is_in_tests, listing, normalise_project, requirement_name
 from wheelfix.resolving.context.context import Context
@@ -18,7 +19,13 @@ from wheelfix.rules.shared.admitted_pythons import (
     spelt_out,
     tagged_pythons,
 )
-from wheelfix.rules.shared.module_files import ModuleFile, import_path, module_files, taken_by
+from wheelfix.rules.shared.module_files import (
+    ModuleFile,
+    import_path,
+    is_a_stub,
+    module_files,
+    taken_by,
+)
 from wheelfix.rules.shared.rule import Rule, error_if
 
 RULE = Rule(
@@ -68,25 +75,41 @@ def unknown_pythons(context: Context, graph: Graph) -> Iterator[Proposal]:
         yield RULE.unverified(None, f"is for {tags}, so its modules' names are unverified")
 
 
+@RULE.check(topics.CONTENTS)
+def open_to_free_threading(context: Context, graph: Graph) -> Iterator[Proposal]:
+    """Warn of a tag such as cp314-none, which also admits a Python that its modules do not suit."""
+    has_modules = any(binary.is_module and binary.in_package for binary in graph.shipped)
+    for interpreter in context.contents.interpreters if has_modules else ():
+        tag = re.fullmatch(r"cp3(\d+)-none", interpreter)
+        if tag and int(tag[1]) >= FIRST_FREE_THREADED and not context.sees_this_machine:
+            problem = f"is tagged {interpreter}, so a free-threaded Python installs its modules too"
+            remedy = f"No module suits both kinds of Python. Tag it cp3{tag[1]}-cp3{tag[1]}."
+            yield RULE.warning(None, problem, remedy, subject=interpreter)
+
+
 @RULE.check(topics.PACKAGE)
 def left_out(context: Context, graph: Graph) -> Iterator[Proposal]:
-    """Report a wheel with no extension module whose package cannot be imported without one."""
+    """Report a compiled module that a wheel lacks, and that it cannot be imported without.
+
+    The Python source is searched only if the wheel has no extension module at all.
+    """
     contents = context.contents
     if not context.traits.has_tags or context.sees_this_machine:
-        return
-    if any(image.role is Role.EXTENSION for image in contents.images()):
         return
     # A sibling project may install the module into this one's package.
     word = normalise_project(contents.project).partition("-")[0]
     if any(word in requirement_name(text) for text in contents.requirements):
         return
-    from wheelfix.rules.shared.absent_modules import absent_modules
+    has_modules = any(image.role is Role.EXTENSION for image in contents.images())
+    stubs = {binary.member: None for binary in graph.shipped if is_a_stub(binary)}
+    if has_modules and not stubs:
+        return
+    from wheelfix.rules.shared.absent_modules import absent_behind_stubs, absent_modules
 
-    for member, name in absent_modules(contents):
+    for member, name in absent_behind_stubs(contents, stubs) if stubs else absent_modules(contents):
         remedy = "Have the build compile that module, and put it in the wheel."
-        yield RULE.error(
-            member.name, f"imports {name}, which the wheel lacks", remedy, subject=name
-        )
+        problem = f"imports {name}, which the wheel lacks"
+        yield RULE.error(member.name, problem, remedy, subject=name)
 
 
 def _not_found(

@@ -12,6 +12,7 @@ from wheelfix.model.report import Route, Severity
 from wheelfix.model.sources import FailureEffect
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
+from wheelfix.resolving.site.alternatives import without_numbers
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.rule import Rule, error_if
 
@@ -99,6 +100,10 @@ def _severity(context: Context, member: Member) -> Severity | None:
     binary = SharedObject(member, member.binary.images[0], Location.PACKAGE)
     if not context.traits.has_tags or context.is_sample(binary):
         return None
+    # One of a series of builds, such as ops.so.2.1 beside ops.so.2.0, is meant for this system too.
+    series = {without_numbers(other.path) for other in context.files.own}
+    if binary.image.format != context.system.format and without_numbers(binary.path) in series:
+        return Severity.WARNING
     alike = (other for other in context.files.own if other.image.role is binary.image.role)
     if any(b.directory == binary.directory or b.file_name == binary.file_name for b in alike):
         return None

@@ -76,6 +76,7 @@ class Family(NamedTuple):
     needed_by: tuple[str, ...] = ()
     never_loads: tuple[str, ...] = ()
     interchangeable: bool = False
+    self_test_symbols: tuple[str, ...] = ()
     changed_in: str = ""
     changed_symbols: tuple[str, ...] = ()
     unchanged_with: tuple[str, ...] = ()

@@ -1,9 +1,11 @@
 """Read the commands that an installer makes from a wheel's entry_points.txt."""
 
+import posixpath
 import re
 from typing import NamedTuple
 
 from wheelfix.archives.wheel.python_source import source_of
+from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
 
 _SECTION = r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)"
@@ -27,3 +29,15 @@ def console_scripts(contents: Contents) -> list[Script]:
         line for section in re.findall(_SECTION, text) for line in re.findall(_SCRIPT, section)
     )
     return [Script(name, module) for name, module in lines]
+
+
+def builds_of_commands(contents: Contents) -> list[Image]:
+    """Return the wheel's programs that a console script is named after."""
+    names = {script.name for script in console_scripts(contents)}
+    return [
+        image
+        for path, member in contents.members.items()
+        if member.binary and posixpath.basename(path).removesuffix(".exe") in names
+        for image in member.binary.images
+        if image.role is Role.EXECUTABLE
+    ]

@@ -6,7 +6,8 @@ parsing the source.
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.archives.wheel.python_text import LINE_START, find_in_code
@@ -16,27 +17,55 @@ from wheelfix.names import with_parents
 _IMPORT = LINE_START + rb"(?: from\ +(?P<source>[\w.]+)\ +import\b | import\ +(?P<whole>[\w.]+) )"
 # With one of these, a module may come from elsewhere than the package's folder.
 _REDIRECTS = rb"sys\.modules|__path__|meta_path"
-_IMPORTABLE = (".py", ".pyc", ".so", ".pyd")
 _OF_A_COMPILED_MODULE = (".pyi", ".pyx", ".pxd")
+_NOT_IMPORTABLE = (*_OF_A_COMPILED_MODULE, ".c", ".cc", ".cpp", ".h", ".rs", ".in")
 
 
 def absent_modules(contents: Contents) -> Iterator[tuple[Member, str]]:
     """Yield the Python file and the absent module's name, for each package whose import fails."""
     files = {path: m for path, m in contents.members.items() if contents.in_site_packages(path)}
     sources = {contents.module_name(p): m for p, m in files.items() if is_python(p, m.size)}
-    held = {name for path in files if path.endswith(_IMPORTABLE) for name in _names(contents, path)}
-    held.update(name for path in files for name in with_parents(contents.package_name(path)))
+    held = _held_modules(contents)
     described = {contents.module_name(p) for p in files if p.endswith(_OF_A_COMPILED_MODULE)}
-    for package in (name for name in sources if "." not in name and not name.startswith("test")):
-        for member, name in _imports_of(contents, package, sources):
-            is_compiled = name.rpartition(".")[2].startswith("_") or name in described
-            if is_compiled and name not in held and name.rpartition(".")[0] in sources:
-                yield member, name
-                break
+
+    def is_absent(name: str) -> bool:
+        package, _, last = name.rpartition(".")
+        return name not in held and package in sources and (last[:1] == "_" or name in described)
+
+    for package in sources:
+        if "." not in package and not package.startswith("test"):
+            imports = _imports_of(contents, package, sources)
+            yield from islice((each for each in imports if is_absent(each[1])), 1)
 
 
-def _names(contents: Contents, path: str) -> list[str]:
-    return with_parents(contents.module_name(path))
+def absent_behind_stubs(
+    contents: Contents, stubs: Iterable[Member]
+) -> Iterator[tuple[Member, str]]:
+    """Yield each stub with the name of the absent module that has its code.
+
+    A compiler such as mypyc puts the code of several modules in one. A stub imports that one, and
+    fetches its own init function from a capsule there that is named after it.
+    """
+    held = _held_modules(contents)
+    for stub in stubs:
+        last = contents.module_name(stub.path).rpartition(".")[2].encode(errors="replace")
+        capsule = re.search(
+            rb"\0([\w.]+)\.init_\w*%b\0" % re.escape(last), source_of(contents, stub)
+        )
+        if capsule and (name := capsule[1].decode()) not in held:
+            yield stub, name
+
+
+def _held_modules(contents: Contents) -> set[str]:
+    """Return the names of all that may be imported from the wheel, its folders included."""
+    paths = filter(contents.in_site_packages, contents.members)
+    names = (
+        contents.package_name(path)
+        if path.endswith(_NOT_IMPORTABLE)
+        else contents.module_name(path)
+        for path in paths
+    )
+    return {parent for name in names for parent in with_parents(name)}
 
 
 def _imports_of(

@@ -1,4 +1,4 @@
-"""Guess whether a library or a symbol comes with a required project that the table of providers lacks."""
+"""Guess whether a library or a symbol comes with a required project that is not known."""
 
 import posixpath
 from collections.abc import Collection, Iterator
@@ -7,11 +7,12 @@ from wheelfix.model.graph import SharedObject
 from wheelfix.names import module_spelling, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.requirements import Required
-from wheelfix.rules.shared.project_libraries import is_imported_first
 
 
 def likely_provider(context: Context, name: str, entries: Collection[SharedObject]) -> str:
     """Return a required project that probably brings a library that `entries` need, or ""."""
+    from wheelfix.rules.shared.project_libraries import is_imported_first
+
     if name.startswith("/"):
         return ""
     for required in _unknown_requirements(context):
@@ -32,14 +33,11 @@ def project_opened_globally(context: Context, entry: SharedObject) -> str:
     """
     if entry.is_program or not context.traits.has_tags:
         return ""
-    source = context.projects.import_order
     for required in _unknown_requirements(context):
-        package = module_spelling(required.project)
+        source, package = context.projects.import_order, module_spelling(required.project)
+        openers = set(source.mentioning(["RTLD_GLOBAL"])).intersection(source.mentioning(["CDLL"]))
         words = (f'"{required.project}"', f"'{required.project}'", f"from {package} import _")
-        with_flag = set(source.mentioning(["RTLD_GLOBAL"])).intersection(
-            source.mentioning(["CDLL"])
-        )
-        if with_flag.intersection(source.mentioning([*words, f"{package}.__file__"])):
+        if openers and not openers.isdisjoint(source.mentioning([*words, f"{package}.__file__"])):
             return required.project
     return ""
 

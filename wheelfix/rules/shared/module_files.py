@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import NamedTuple
 
 from wheelfix.grouping import grouped
@@ -16,6 +17,7 @@ from wheelfix.rules.shared.admitted_pythons import tagged_pythons
 _VERSION_IN_A_NAME = r"(?<!\d)3[._]?([5-9]|1\d)t?(?!\d)"
 # Only a module's init function calls these. The patterns allow for PyPy's and Mach-O's prefixes.
 _MAKES_A_MODULE = r"_?(Py)?PyModule(_Create2|Def_Init)"
+_LARGEST_STUB = 1 << 18
 _INIT_FUNCTION = r"_?((PyInit|PyModExport)U?_\w+)"
 
 
@@ -70,7 +72,7 @@ def _readings(context: Context, graph: Graph, binary: SharedObject) -> Iterator[
     if file.has_its_init_function:
         if binary.is_module or binary not in graph.needed:
             yield file
-    elif binary not in graph.needed and (file.exported_init_functions() or _makes_a_module(binary)):
+    elif binary not in graph.needed and _is_meant_as_a_module(context, file):
         yield file
         # CMake and cargo put a library's prefix before the name.
         bare = file._replace(path=f"{binary.directory}/{stem.removeprefix(context.naming.prefix)}")
@@ -78,9 +80,27 @@ def _readings(context: Context, graph: Graph, binary: SharedObject) -> Iterator[
             yield bare
 
 
+def _is_meant_as_a_module(context: Context, file: ModuleFile) -> bool:
+    """Has the file an ABI tag, another module's init function, or a call that makes a module?"""
+    has_abi_tag = context.naming.is_surely_a_module(file.binary.file_name)
+    return has_abi_tag or bool(file.exported_init_functions()) or _makes_a_module(file.binary)
+
+
+def is_a_stub(binary: SharedObject) -> bool:
+    """Is it a module with hardly any code, which takes its init function from another's capsule?"""
+    if not binary.in_package or not binary.is_module or binary.member.size > _LARGEST_STUB:
+        return False
+    return bool(_calls(binary, "PyCapsule_")) and not _makes_a_module(binary)
+
+
 def _makes_a_module(binary: SharedObject) -> bool:
-    names = (symbol.name for symbol in binary.image.imports if "PyModule" in symbol.name)
-    return any(re.fullmatch(_MAKES_A_MODULE, name) for name in names)
+    return any(re.fullmatch(_MAKES_A_MODULE, name) for name in _calls(binary, "PyModule"))
+
+
+def _calls(binary: SharedObject, word: str) -> list[str]:
+    """Return the imported names that have the word, whether or not they name a library."""
+    names = chain(binary.image.import_names, binary.image.c_names_from_anywhere())
+    return [name for name in names if word in name]
 
 
 def import_path(path: str) -> str:

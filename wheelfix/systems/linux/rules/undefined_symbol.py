@@ -360,13 +360,17 @@ class _Symbols:
             dispatcher, symbols = layered
             problem = f"takes symbols from what {dispatcher.label} or its user loads first"
             yield RULE.unverified(user, f"{problem}, so that is unverified", subject=subject)
-        if symbols and (project := project_opened_globally(self._context, group.root)):
-            problem = (
-                f"uses {listing((s.label for s in symbols), 2)}, which may come from {project}"
-            )
-            yield RULE.unverified(
-                user, f"{problem}, so that is unverified", subject=symbols[0].name
-            )
+        if symbols:
+            yield from self._undefined_in(user, group, symbols, host)
+
+    def _undefined_in(
+        self, user: SharedObject, group: LoadGroup, symbols: list[Import], host: LoadGroup | None
+    ) -> Iterator[Proposal]:
+        """Report the symbols that neither a host program nor a dispatcher's layers account for."""
+        if project := project_opened_globally(self._context, group.root):
+            names = listing((symbol.label for symbol in symbols), 2)
+            problem = f"uses {names}, which may come from {project}, so that is unverified"
+            yield RULE.unverified(user, problem, subject=symbols[0].name)
             return
         is_our_own = host is not None and host.entry.shipped
         is_in_doubt = not is_our_own and self._may_have_outside_host(group.entry)
