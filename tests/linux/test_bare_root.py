@@ -200,7 +200,9 @@ def test_an_opened_library_is_loaded_too(project):
     plugin = library(project.libs / "libplug.so", returns("plug", "gone()", "gone"), gone)
     core = project.module(opens("value", plugin.name, "plug"), rpath="$ORIGIN")
     wheel = project.wheel({"demo/core.so": core, "demo/libplug.so": plugin}, platform=PORTABLE)
-    assert "demo/libplug.so was tried" in check(wheel, "--test", expect=1).says(RULE, "error")
+    assert "libplug.so was tried" in check(wheel, "--test", "--strict", expect=1).says(
+        RULE, "error"
+    )
     accepted = check(wheel, "--test", "--ignore", "missing-library")
     assert "demo/libplug.so is opened only on demand" in accepted.says(RULE, "note")
 

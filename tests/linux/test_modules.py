@@ -291,7 +291,8 @@ def test_a_symbol_may_come_from_a_project_that_python_opens_globally(project):
     files = {"demo/core.so": project.module(returns("value", "kernel()", "kernel"))}
     outcome = repair(project.wheel(files | {"demo/__init__.py": opens}, requires=["kernels"]))
     assert "may come from kernels" in outcome.says("undefined-symbol", "note")
-    assert project.value(outcome.output, packed(project, provider, name="kernels")) == "42"
+    kernels = wheels.pack(project.root / "other", provider, name="kernels", platform=HOST.tag)
+    assert project.value(outcome.output, kernels) == "42"
 
     locally = {"demo/__init__.py": opens.replace(", ctypes.RTLD_GLOBAL", "")}
     wheel = packed(project, files | locally, requires=["kernels"])

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import wheels
-from tests.support.cli import check, repair
+from tests.support.cli import check, dry_run, repair
 from tests.support.linux import library, opens, returns
 
 PORTABLE = "manylinux_2_36_x86_64"
@@ -61,5 +61,5 @@ def test_a_plugin_may_need_what_its_users_install(project, platform, requires, s
     core = project.module(opens("value", "libplug.so", "plug"), rpath="$ORIGIN")
     files = {"demo/core.so": core, "demo/libplug.so": plugin, "demo/libgpu.so": gpu}
     wheel = project.wheel(files, requires=requires, platform=platform)
-    found = check(wheel, expect=int(severity == "error")).found("missing-library", severity)
+    found = dry_run(wheel, expect=int(severity == "error")).found("missing-library", severity)
     assert "libengine.so.1" in [finding["subject"] for finding in found]

@@ -145,7 +145,9 @@ def test_a_copy_is_healed_too(project):
 def test_programs_are_looked_at_only_from_sdk_26_on(project, healthy):
     program = without_command(macho.executable(project.build / "tool").read_bytes(), LC_UUID)
     check(wheel_of(project, healthy, tool=with_sdk(program, (15, 5))))
-    outcome = check(wheel_of(project, healthy, tool=with_sdk(program, (26, 0))), expect=1)
+    outcome = check(
+        wheel_of(project, healthy, tool=with_sdk(program, (26, 0))), "--strict", expect=1
+    )
     assert errors(outcome) == {"no-uuid"}
 
 

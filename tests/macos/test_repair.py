@@ -368,8 +368,8 @@ def test_delocates_flags_keep_their_meaning(project, torch):
 
     program = macho.executable(project.build / "tool", links=[project.libs / "libmagma.so"])
     wheel = wheel_of(project, macho.bundle(project.build / "core.so"), tool=program)
-    check(wheel, expect=1)
-    check(wheel, "-d")
+    assert check(wheel).found("missing-library", "warning")
+    assert not check(wheel, "-d").found("missing-library")
 
 
 def test_show_and_why_work_as_on_linux(project, torch):
@@ -427,7 +427,9 @@ def test_a_macos_library_without_the_symbols_is_refused(project):
 def test_a_universal_tag_is_untrue_if_an_entry_point_lacks_a_slice(project):
     core = macho.bundle(project.build / "core.so", arch=macho.UNIVERSAL)
     thin = {"tool": macho.executable(project.build / "tool"), "libmagma.so": magma(project)}
-    check(wheel_of(project, core, "macosx_11_0_universal2", **thin), expect=1)
+    wheel = wheel_of(project, core, "macosx_11_0_universal2", **thin)
+    assert len(check(wheel).found("wrong-architecture", "warning")) == 2
+    assert len(refused(wheel).found("wrong-architecture", "error")) == 2
 
 
 def test_a_required_target_raises_the_tag_as_in_delocate(project):

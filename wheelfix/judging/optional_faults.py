@@ -140,6 +140,8 @@ class _Faults:
         """Return how many users may load the file for the error to be a warning, if any."""
         if self._is_a_lack(error) or error.rule in _OF_SOME_MACHINES:
             return Users.SOME
+        if self._is_left_by_a_repair(error):
+            return None
         return Users.NONE if error.rule in _OF_EVERY_MACHINE else None
 
     def _need_of(self, error: Finding) -> Link | None:
@@ -155,8 +157,21 @@ class _Faults:
             return False
         is_outside = link.route is Route.MISSING or link.leads_to(Location.COPY)
         # A name with a repair tool's hash was once in the wheel, and is nowhere else.
-        name = posixpath.basename(link.name)
-        return is_outside and self._context.naming.original_names(name)[0] == name
+        return is_outside and not self._has_a_hash(posixpath.basename(link.name))
+
+    def _is_left_by_a_repair(self, error: Finding) -> bool:
+        """Did a repair tool rename or move a library, and so break a binary that it overlooked?
+
+        A library that needs one by its new name may find it loaded already, unlike a program.
+        """
+        link = self._need_of(error)
+        if not link or not link.library or not self._has_a_hash(link.library.file_name):
+            return False
+        is_renamed = not self._has_a_hash(posixpath.basename(link.name))
+        return link.route is Route.UNREACHABLE and (is_renamed or link.user.is_program)
+
+    def _has_a_hash(self, name: str) -> bool:
+        return self._context.naming.original_names(name)[0] != name
 
     def _victims(self, error: Finding) -> set[SharedObject]:
         """Return the binaries that cannot be loaded by themselves because of the error."""
