@@ -78,6 +78,14 @@ def normalise_project(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
+def are_siblings(project: str, other: str) -> bool:
+    """Return whether two projects' names suggest parts of one product, as foo and foo-libs do."""
+    ours, theirs = (re.sub(r"^py(thon)?3?-", "", normalise_project(p)) for p in (project, other))
+    word = ours.partition("-")[0]
+    is_alike = theirs.partition("-")[0] in (word, f"{word}libs")
+    return is_alike and ours != theirs and not theirs.endswith(("-data", "-stubs"))
+
+
 def module_spelling(project: str) -> str:
     """Return a project's normalised name with underscores, for use in a module's name."""
     return normalise_project(project).replace("-", "_")

@@ -100,6 +100,8 @@ def test_a_library_for_another_cpu_is_a_fault_where_python_opens_it(project):
     assert checked(opening) == ("error", 1)
     assert checked(f"def sort(): {opening}") == ("warning", 0)
     assert checked("") == ("note", 0)
+    assert checked(f"import platform\nif platform.machine() == 'aarch64': {opening}") == ("note", 0)
+    assert checked("PAYLOAD = 'libsort.so.3'") == ("note", 0)
     native = library(project.build / "libsort.so.3", returns("value", 42))
     choosing = "import ctypes; ctypes.CDLL(__path__[0] + '/x86/' + 'libsort.so.3')"
     assert checked(choosing, {"demo/x86/libsort.so.3": native}) == ("note", 0)

@@ -256,6 +256,15 @@ LEFT_OUT = {
     "at once": ({"__init__.py": "from demo._core import value"}, True),
     "by way of another": ({"__init__.py": "import demo.a", "a.py": "from ._core import *"}, True),
     "with a stub": ({"__init__.py": "from .core import value", "core.pyi": ""}, True),
+    "as a name": ({"__init__.py": "from . import _core"}, True),
+    "a variable": ({"__init__.py": "_core = 1\nfrom . import _core"}, False),
+    "registered": (
+        {
+            "__init__.py": "import demo.a\nfrom ._core import *",
+            "a.py": "import sys; sys.modules['demo._core'] = sys",
+        },
+        False,
+    ),
     "guarded": ({"__init__.py": "try:\n from ._core import *\nexcept ImportError: pass"}, False),
     "in a string": ({"__init__.py": '"""\nfrom ._core import value\n"""'}, False),
     "of Python": ({"__init__.py": "from ._core import *", "_core.py": ""}, False),
@@ -272,7 +281,7 @@ def test_a_module_that_was_left_out_is_an_error_just_where_the_import_fails(proj
     files, is_broken = LEFT_OUT[how]
     files = {f"demo/{name}": text for name, text in files.items()}
     wheel = project.wheel(files, platform="any", python="py3-none")
-    assert ("ModuleNotFoundError" in project.install(wheel).run("import demo").stderr) == is_broken
+    assert ("core" in project.install(wheel).run("import demo").stderr) == is_broken
     assert len(found(wheel, expect=int(is_broken))) == is_broken
 
 
@@ -331,3 +340,19 @@ def test_a_tag_with_no_abi_admits_the_free_threaded_build(project, python, count
     version = (3, int(python[3:5]))
     admitted = tags.cpython_tags(version, [f"cp3{version[1]}t"], [HOST.tag])
     assert (tags.Tag(*python.split("-"), HOST.tag) in set(admitted)) == python.endswith("none")
+
+
+@pytest.mark.parametrize("source", ["", "try: from . import old\nexcept ImportError: pass"])
+def test_a_stale_module_that_nothing_needs_does_not_narrow_the_tag(project, source):
+    files = {"demo/__init__.py": source, "demo/core.abi3.so": project.module(VALUE)}
+    files[f"demo/old{STALE}"] = project.module(VALUE, name="old")
+    outcome = repair(project.wheel(files, python="cp39-abi3"))
+    assert "-cp39-abi3-" in outcome.output.name
+    assert outcome.found(RULE, "warning")
+    assert project.value(outcome.output) == "42"
+
+
+def test_an_import_outranks_a_string_beside_ctypes(project):
+    source = "from . import core\n__all__ = ['core']\ndef load(): import ctypes; ctypes.CDLL(None)"
+    files = {"demo/__init__.py": source, f"demo/core{STALE}": project.module(VALUE)}
+    assert found(packed(project, files), expect=1) == [("error", f"demo/core{STALE}")]

@@ -100,6 +100,19 @@ SOURCES = {
     "guarded": {"__init__": "try:\n    from . import _fast\nexcept ImportError:\n    pass"},
     "on demand": {"__init__": "def fast():\n    from . import _fast"},
     "by a computed name": {"__init__": "__import__(__name__ + '._f' + 'ast')"},
+    "in a loop": {"__init__": "for name in ['_fast']: __import__(f'{__name__}.{name}')"},
+    "in another's function": {
+        "__init__": "from .api import load\nload()",
+        "api": "def load():\n    from . import _fast",
+    },
+    "with a flag that is fatal": {
+        "__init__": "error = None\ntry: from . import _fast\nexcept ImportError as e: error = e\n"
+        "if error: raise error"
+    },
+    "with a handler that is fatal": {
+        "__init__": "def die(): raise OSError\ntry: from . import _fast\nexcept ImportError: die()"
+    },
+    "by way of an example": {"__init__": "from . import examples", "examples": "import demo._fast"},
     "by one submodule": {"__init__": "", "api": "from . import _fast"},
     "by a subpackage": {"__init__": "", "gpu/__init__": "from .. import _fast"},
 }
@@ -119,6 +132,23 @@ def test_a_module_that_compiled_code_imports_is_no_optional_part(project, built,
     assert not is_a_warning(wheel({"demo/gpu.so": built["gpu"], "demo/core.so": importer}))
 
 
+def test_cython_may_hide_the_import_of_a_module(project, built, wheel):
+    source = 'const char *const name = "cython_runtime";' + returns("value", "name[0]")
+    files = {
+        "demo/gpu.so": built["gpu"],
+        "demo/core.so": extension(project.build / "core.so", source),
+    }
+    assert not is_a_warning(wheel(files))
+    assert is_a_warning(wheel(files | {"demo/api.py": "def run(): from . import gpu"}))
+
+
+def test_a_spare_build_for_another_python_is_loaded_by_nobody(project, built, wheel):
+    spare = extension(project.build / "core.so", USES_RARE, built["rare"])
+    packed = wheel({"demo/core.cpython-39-x86_64-linux-gnu.so": spare})
+    assert imports(project, packed)
+    assert is_a_warning(packed)
+
+
 def test_a_fault_that_breaks_a_quarter_of_the_submodules_is_an_error(built, wheel):
     files = {"demo/_fast.so": built["_fast"], "demo/a.py": "from . import _fast"}
     files |= {"demo/b.py": "from . import a"} | {f"demo/{name}.py": "" for name in "cdefg"}
@@ -136,6 +166,7 @@ OPENINGS = {
     "by its stem": "ctypes.CDLL(f'{here}/solvers/lib' + 'plug' + '.so')",
     "with its folder": "for p in glob.glob(os.path.join(here, 'solvers', '*.so')): ctypes.CDLL(p)",
     "with another folder": "for p in glob.glob(os.path.join(here, 'lib', '*.so')): ctypes.CDLL(p)",
+    "by a pattern": "ctypes.CDLL(here + '/solvers/libplug%s' % '.so')",
     "guarded": "try: ctypes.CDLL(here + '/solvers/libplug.so')\nexcept OSError: pass",
 }
 
@@ -175,6 +206,11 @@ def test_a_program_is_optional_unless_it_is_a_command(built, wheel):
         "demo/cli.py": "def main(): run('tool')",
     }
     assert not is_a_warning(wheel(tool | by_source))
+    helper = {
+        "demo/cli.py": "from .run import go\ndef main(): go()",
+        "demo/run.py": "def go(): 'x' + 'tool'",
+    }
+    assert not is_a_warning(wheel(tool | by_source | helper))
 
 
 def test_one_command_among_many_is_an_optional_part(built, wheel):
@@ -188,6 +224,8 @@ def test_a_module_that_a_command_imports_is_no_optional_part(built, wheel):
     files = {"demo/gpu.so": built["gpu"], "demo/cli.py": "def main():\n    from . import gpu"}
     assert is_a_warning(wheel(files))
     assert not is_a_warning(wheel(files | {SCRIPTS: "[console_scripts]\ndemo=demo.cli:main"}))
+    script = {"demo-1.0.data/scripts/demo": "#!python\nfrom demo import gpu"}
+    assert not is_a_warning(wheel(files | script))
 
 
 def test_a_wrapper_that_sets_the_search_path_spares_its_program_and_no_module(project, built):
@@ -262,3 +300,4 @@ def test_a_library_that_is_named_after_a_required_project_may_come_with_it(proje
     assert is_a_warning(user_of("librare.so.1", CORE, ["demo-libs==1.0"]))
     assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-libs"]))
     assert not is_a_warning(user_of("librare.so.1", CORE, ["other-libs==1.0"]))
+    assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-data==1.0", "demolish==1.0"]))

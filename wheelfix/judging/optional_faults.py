@@ -18,6 +18,7 @@ from wheelfix.resolving.site.wrappers import wrapper_of
 from wheelfix.rules.shared.advice import option
 from wheelfix.rules.shared.developer_libraries import developers_family
 from wheelfix.rules.shared.likely_providers import likely_provider
+from wheelfix.rules.shared.module_files import Importers
 
 _OF_LIBRARIES = ("missing-library", "external-library", "dlopen-library", "unreachable-library")
 _OF_THE_TAG = ("symbol-version", "deployment-target")
@@ -130,10 +131,11 @@ class _Faults:
             elif project := self._likely_provider(error):
                 yield error, _left_to(project, error)
             else:
-                victims[error] = self._victims(error)
+                victims[error] = self._victims(error) - self._spare_builds
         users = self._audience.of({binary for each in victims.values() for binary in each})
         for error, binaries in victims.items():
-            if max(map(users.__getitem__, binaries)) <= (self._most_users(error) or Users.NONE):
+            most = max(map(users.__getitem__, binaries), default=Users.NONE)
+            if most <= (self._most_users(error) or Users.NONE):
                 yield error, self._to_install(error) if self._is_a_lack(error) else _warning(error)
 
     def _most_users(self, error: Finding) -> Users | None:
@@ -205,6 +207,10 @@ class _Faults:
         entries = [group.root for group in self._groups_that_fail(error)]
         is_a_lack = bool(entries) and self._is_a_lack(error)
         return likely_provider(self._context, error.subject, entries) if is_a_lack else ""
+
+    @cached_property
+    def _spare_builds(self) -> set[SharedObject]:
+        return Importers(self._context, self._graph).spare_builds()
 
     @cached_property
     def _wrappers(self) -> dict[SharedObject, str]:

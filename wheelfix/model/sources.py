@@ -44,6 +44,11 @@ class Use(NamedTuple):
     failure_effect: FailureEffect
     is_import: bool = True
     instead_of: tuple[str, ...] = ()  # the imports that must fail for this one to be tried
+    function: str = ""  # the function that holds it, unless that is called on import
+
+
+# The name of an import whose module is computed, so that it may be any.
+ANY_MODULE = "*"
 
 
 class Setting(NamedTuple):

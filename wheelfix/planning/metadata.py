@@ -37,14 +37,16 @@ def _label(options: Options) -> str:
     return re.sub(r"[-_]", ".", options.local_version or "").lower()
 
 
-def wanted_interpreters(wheel: Contents, fixes: Sequence[NarrowPythons]) -> tuple[str, ...] | None:
+def wanted_interpreters(
+    platforms: Sequence[str], fixes: Sequence[NarrowPythons]
+) -> tuple[str, ...] | None:
     """Return the Python and ABI tags for the CPythons that all the fixes leave, or None."""
     if not fixes:
         return None
     minors = sorted(frozenset.intersection(*(fix.minors for fix in fixes)))
     # A file name cannot pair each of several versions with its own ABI, and pip takes no ABI with
     # the platform `any`.
-    abi = f"cp3{minors[0]}" if len(minors) == 1 and "any" not in wheel.platforms else "none"
+    abi = f"cp3{minors[0]}" if len(minors) == 1 and "any" not in platforms else "none"
     return tuple(f"cp3{minor}-{abi}" for minor in minors) or None
 
 

@@ -188,7 +188,7 @@ def _with_metadata(context: Context, graph: Graph, fixes: Sequence[Fix], plan: P
         narrowings = [fix for fix in fixes if isinstance(fix, NarrowPythons)]
         revision = replace(
             revision,
-            interpreters=wanted_interpreters(contents, narrowings),
+            interpreters=wanted_interpreters(platforms or contents.platforms, narrowings),
             version=wanted_version(contents, context.options),
             requirements=wanted_requirements(contents, context.options, pins),
             record=wanted_record(context, graph, plan.edits, platforms or contents.platforms),

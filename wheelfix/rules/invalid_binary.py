@@ -92,7 +92,10 @@ def _harm_of_no_run_bit(context: Context, program: SharedObject) -> Severity | N
     setters = list(source.mentioning(["chmod"]))
     if source.naming(name, setters):
         return None
-    is_named = bool(source.naming(name, source.mentioning([name])))
+    from wheelfix.archives.wheel.console_scripts import console_scripts
+
+    is_a_command = any(script.name == name for script in console_scripts(context.contents))
+    is_named = is_a_command or bool(source.naming(name, source.mentioning([name])))
     return error_if(is_named and not setters and any(source.mentioning(_STARTS_PROGRAMS)))
 
 

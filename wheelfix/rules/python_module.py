@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from wheelfix.grouping import grouped
 from wheelfix.model.binary import Role
@@ -9,7 +10,8 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Location, SharedObject
 from wheelfix.model.pythons import FIRST_FREE_THREADED, Python
 from wheelfix.model.report import Route, Severity
-from wheelfix.names import is_in_tests, listing, normalise_project, requirement_name
+from wheelfix.model.sources import FailureEffect
+from wheelfix.names import are_siblings, is_in_tests, listing, requirement_name
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.shared import topics
 from wheelfix.rules.shared.admitted_pythons import (
@@ -55,11 +57,13 @@ def names_of_modules(context: Context, graph: Graph) -> Iterator[Proposal]:
     pythons = [python for python in pythons if context.system.module_suffixes(python)]
     modules = module_files(context, graph) if pythons else []
     has_fallbacks = any(_has_fallback(context, files[0]) for files in modules)
-    for files in modules:
-        taken = grouped(pythons, lambda python: taken_by(context, python, files))  # noqa: B023
+    choices = [grouped(pythons, partial(taken_by, context, files=files)) for files in modules]
+    # Beside a module that serves every Python, one that nothing imports may be a leftover.
+    may_be_unused = has_fallbacks or any(None not in taken for taken in choices)
+    for files, taken in zip(modules, choices, strict=True):
         if unserved := taken.pop(None, None):
             served = [python for python in pythons if python not in unserved]
-            yield from _not_found(context, files, unserved, served, has_fallbacks)
+            yield from _not_found(context, files, unserved, served, may_be_unused)
         for file, takers in taken.items():
             assert file
             yield from _not_started(context, graph, file, takers)
@@ -97,8 +101,7 @@ def left_out(context: Context, graph: Graph) -> Iterator[Proposal]:
     if not context.traits.has_tags or context.sees_this_machine:
         return
     # A sibling project may install the module into this one's package.
-    word = normalise_project(contents.project).partition("-")[0]
-    if any(word in requirement_name(text) for text in contents.requirements):
+    if any(are_siblings(contents.project, requirement_name(t)) for t in contents.requirements):
         return
     has_modules = any(image.role is Role.EXTENSION for image in contents.images())
     stubs = {binary.member: None for binary in graph.shipped if is_a_stub(binary)}
@@ -117,13 +120,13 @@ def _not_found(
     files: list[ModuleFile],
     pythons: list[Python],
     served: list[Python],
-    has_fallbacks: bool,
+    may_be_unused: bool,
 ) -> Iterator[Proposal]:
     """Report a module none of whose `files` has a suffix that the `pythons` look for."""
     file = next((each for each in files if each.has_its_init_function), None)
     if not file or not (pythons := installable(context.contents, pythons)):
         return
-    if not (severity := _severity(context, file, pythons, may_be_unused=has_fallbacks)):
+    if not (severity := _severity(context, file, pythons, may_be_unused)):
         return
     wanted = file.path.rpartition("/")[2] + context.system.module_suffixes(pythons[0])[0]
     problem = f"has a name that {spelt_out(pythons)} would not look for"
@@ -187,21 +190,31 @@ def _severity(
     setuptools. So the package's source decides.
     """
     contents, binary, source = context.contents, file.binary, context.projects.import_order
-    if f"{file.path}/__init__.py" in contents.members or source.opens_by_path(binary.path):
+    effect = source.effect_of_importing(file.path)
+    # An import that fails is not made good by ctypes, though it may be by the package's own finder.
+    is_needed = effect is FailureEffect.REQUIRED and not _has_fallback(context, file)
+    is_shadowed = f"{file.path}/__init__.py" in contents.members
+    if is_shadowed or source.opens_by_path(binary.path, only_as_a_module=is_needed):
         return None
-    is_certain = source.is_imported(file.path)
-    if not is_certain:
-        is_own_name = binary.path.startswith(f"{file.path}.")
-        looks_like_one = binary.is_module or (is_own_name and file.has_its_init_function)
-        if not looks_like_one or not file.exported_init_functions():
+    is_certain = effect is not FailureEffect.GUARDED
+    if not effect:
+        if not _looks_like_a_module(file):
             return None
-        # A conda package's source is not read, so there only a module's own name is trusted.
-        is_trusted = bool(contents.site_packages) or (
-            binary.is_module and file.has_its_init_function
-        )
-        is_certain = is_trusted and not may_be_unused and not source.opens_files()
+        is_certain = _is_trusted(context, file) and not may_be_unused and not source.opens_files()
     is_hit = any(is_meant(contents, python) for python in pythons)
     return error_if(is_certain and is_hit and not is_in_tests(f"/{import_path(binary.path)}"))
+
+
+def _looks_like_a_module(file: ModuleFile) -> bool:
+    is_own_name = file.binary.path.startswith(f"{file.path}.")
+    is_named_so = file.binary.is_module or (is_own_name and file.has_its_init_function)
+    return is_named_so and bool(file.exported_init_functions())
+
+
+def _is_trusted(context: Context, file: ModuleFile) -> bool:
+    """A conda package's source is not read, so there only a module's own name is trusted."""
+    is_plain = file.binary.is_module and file.has_its_init_function
+    return is_plain or bool(context.contents.site_packages)
 
 
 @RULE.check(topics.DECLARATIONS)

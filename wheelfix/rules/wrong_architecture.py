@@ -34,7 +34,6 @@ def binaries_for_another_machine(context: Context, graph: Graph) -> Iterator[Pro
     It is normally an error. It is a note if users would not run the binary, if it is a program that
     the target can emulate, if the package has a native build of the same module, or if it is a
     Windows DLL on another system. Windows programs there, such as pip's launchers, are skipped.
-    A binary that a wheel's Python source names is at least a warning, unless it has a native build.
     """
     own = context.files.own
     native = {binary.path for binary in own}
@@ -91,8 +90,7 @@ def _is_meant_to_run(context: Context, member: Member) -> bool:
 def _severity(context: Context, member: Member) -> Severity | None:
     """Return how bad a binary for another machine is, or None if it is only a helper.
 
-    One that a wheel's Python source names is needed, unless the source has a native binary to
-    choose instead: a library or program that is in the same folder, or that has the same name.
+    A library that a wheel's Python source opens is needed, unless there is a native one to choose.
     """
     if _is_meant_to_run(context, member):
         return Severity.ERROR
@@ -104,15 +102,26 @@ def _severity(context: Context, member: Member) -> Severity | None:
     series = {without_numbers(other.path) for other in context.files.own}
     if binary.image.format != context.system.format and without_numbers(binary.path) in series:
         return Severity.WARNING
-    alike = (other for other in context.files.own if other.image.role is binary.image.role)
-    if any(b.directory == binary.directory or b.file_name == binary.file_name for b in alike):
+    has_a_choice = any(other.is_library for other in context.files.own)
+    if has_a_choice or not binary.is_library or binary.image.format != context.system.format:
         return None
-    from wheelfix.resolving.site.failure_effects import FailureEffects
-
-    effect = FailureEffects(context, ()).on_file(binary)
+    effect = _effect_on_python(context, binary)
     if effect in (None, FailureEffect.GUARDED):
         return None
     return error_if(effect is FailureEffect.REQUIRED)
+
+
+def _effect_on_python(context: Context, library: SharedObject) -> FailureEffect | None:
+    """Return what becomes of source that opens a library with ctypes, whatever the CPU."""
+    from wheelfix.resolving.site.failure_effects import FailureEffects
+
+    order = context.projects.import_order
+    openers = set(order.mentioning(["ctypes", "cffi"])) - set(
+        order.mentioning(["machine", "uname"])
+    )
+    namers = FailureEffects(context, ()).namers_of(library)
+    effects = (use.failure_effect for module, use in namers if module in openers)
+    return min(effects, key=lambda effect: effect.value, default=None)
 
 
 @RULE.check_each(topics.NEEDS)

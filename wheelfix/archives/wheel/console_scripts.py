@@ -1,4 +1,4 @@
-"""Read the commands that an installer makes from a wheel's entry_points.txt."""
+"""Read the commands that a wheel installs: its console scripts, and those in .data/scripts."""
 
 import posixpath
 import re
@@ -7,6 +7,8 @@ from typing import NamedTuple
 from wheelfix.archives.wheel.python_source import source_of
 from wheelfix.model.binary import Image, Role
 from wheelfix.model.package import Contents
+from wheelfix.model.sources import FailureEffect
+from wheelfix.names import with_parents
 
 _SECTION = r"(?ms)^\[(?:console|gui)_scripts\]\s*$(.*?)(?=^\[|\Z)"
 _SCRIPT = r"(?m)^[ \t]*([^\s=#;]+)[ \t]*=[ \t]*([\w.]+)"
@@ -41,3 +43,13 @@ def builds_of_commands(contents: Contents) -> list[Image]:
         for image in member.binary.images
         if image.role is Role.EXECUTABLE
     ]
+
+
+def imported_by_scripts(contents: Contents) -> set[str]:
+    """Return the modules that the Python scripts in .data/scripts cannot run without."""
+    from wheelfix.archives.wheel.python_imports import read_uses
+
+    files = (m for m in contents.members.values() if contents.script_name(m) and not m.binary)
+    uses = (use for member in files for use in read_uses(source_of(contents, member), "") or ())
+    needed = (u for u in uses if u.is_import and u.failure_effect is not FailureEffect.GUARDED)
+    return {module for use in needed for module in with_parents(use.name)}

@@ -2,10 +2,10 @@
 
 import ast
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from wheelfix.model.sources import FailureEffect, Use
+from wheelfix.model.sources import ANY_MODULE, FailureEffect, Use
 
 _LARGEST_PARSED = 1 << 18  # bytes of source; its syntax tree can take 600 times as much memory
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
@@ -21,6 +21,8 @@ class _Scope(NamedTuple):
     is_deferred: bool = False
     survives: frozenset[str] = frozenset()  # the exceptions that are caught, and not raised again
     instead_of: tuple[str, ...] = ()
+    function: str = ""
+    checked: frozenset[str] = frozenset()  # the variables on which some `if` raises or exits
 
     def failure_effect(self, errors: frozenset[str]) -> FailureEffect:
         if self.survives & errors:
@@ -35,12 +37,24 @@ def read_uses(source: bytes | str, package: str) -> list[Use] | None:
     imported, that a function fails later, or that the error is caught. `package` is where relative
     imports start. The result is None if the source is too large, or if this Python cannot parse it.
     """
+    reading = _read(source, package)
+    return reading[0] if reading else None
+
+
+def read_calls(source: bytes) -> set[str]:
+    """Return the names of the functions and methods that a file calls while it is imported."""
+    reading = _read(source, "")
+    return reading[1] if reading else set()
+
+
+def _read(source: bytes | str, package: str) -> tuple[list[Use], set[str]] | None:
     if len(source) > _LARGEST_PARSED:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-        return list(_Reader(tree, package).uses(tree.body, _Scope()))
+        reader = _Reader(tree, package)
+        return list(reader.uses(tree.body, _Scope(checked=_checked_in(tree.body)))), reader.called
     # The parser raises MemoryError for deep nesting too, so that does not prove a shortage.
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -71,6 +85,7 @@ class _Reader:
         self._package = package
         self._functions = {node.name: node for node in tree.body if isinstance(node, _Function)}
         self._followed: set[tuple[str, _Scope]] = set()
+        self.called: set[str] = set()  # on import
 
     def uses(self, nodes: Iterable[ast.AST], scope: _Scope) -> Iterator[Use]:
         for node in nodes:
@@ -86,20 +101,23 @@ class _Reader:
             yield from self.uses(node.items, scope)
             yield from self.uses(node.body, scope._replace(survives=scope.survives | suppressed))
         elif isinstance(node, _Function | ast.Lambda):
-            yield from self.uses(ast.iter_child_nodes(node), _Scope(is_deferred=True))
+            inner = _Scope(is_deferred=True, function=scope.function or getattr(node, "name", ""))
+            yield from self.uses(ast.iter_child_nodes(node), inner)
         elif isinstance(node, ast.If) and _is_false_on_import(node.test):
             yield from self.uses(node.orelse, scope)
         elif isinstance(node, ast.Call):
             yield from self._uses_in_call(node, scope)
         elif text := _string_value(node):
-            yield Use(text, scope.failure_effect(_OPENING_ERRORS), is_import=False)
+            yield Use(text, scope.failure_effect(_OPENING_ERRORS), False, function=scope.function)
         elif not (isinstance(node, ast.Expr) and _string_value(node.value)):
             # Both branches of any other `if` count as running, since a test such as one of the
             # platform may hold for every user.
             yield from self.uses(ast.iter_child_nodes(node), scope)
 
     def _uses_in_try(self, node: ast.Try, scope: _Scope) -> Iterator[Use]:
-        survived = _survived(node.handlers)
+        # A failure that sets a flag is fatal after all, if the flag is checked later.
+        is_checked = not scope.checked.isdisjoint(_assigned_in(node))
+        survived = frozenset() if is_checked else _survived(node.handlers, self._functions)
         guarded = scope._replace(survives=scope.survives | survived)
         tried = list(self.uses(node.body, guarded))
         yield from tried
@@ -109,19 +127,26 @@ class _Reader:
 
     def _uses_in_call(self, node: ast.Call, scope: _Scope) -> Iterator[Use]:
         called = _last_name(node.func)
-        if called in _IMPORTERS and node.args and (text := _string_value(node.args[0])):
-            name = text.lstrip(".")
-            yield _import(self._absolute(name, len(text) - len(name)), scope)
-        elif called in _IMPORTERS and node.args:
-            # For a computed name, as in f"{package}._core", take each literal's last dotted part as
-            # a module that may be imported.
-            pieces = (_string_value(each).rpartition(".")[2] for each in ast.walk(node.args[0]))
-            yield from (_import(piece, scope) for piece in pieces if piece)
+        if called in _IMPORTERS and node.args:
+            yield from (_import(name, scope) for name in self._meant_by(node.args[0]))
+        if not scope.is_deferred:
+            self.called.add(called)
         is_defined_here = isinstance(node.func, ast.Name) and called in self._functions
         if is_defined_here and not scope.is_deferred and (called, scope) not in self._followed:
             self._followed.add((called, scope))
-            yield from self.uses(self._functions[called].body, scope)
+            body = self._functions[called].body
+            yield from self.uses(body, scope._replace(checked=_checked_in(body)))
         yield from self.uses(ast.iter_child_nodes(node), scope)
+
+    def _meant_by(self, argument: ast.expr) -> list[str]:
+        """Return the modules that the argument of a call such as import_module may name."""
+        if text := _string_value(argument):
+            name = text.lstrip(".")
+            return [self._absolute(name, len(text) - len(name))]
+        # For a computed name, as in f"{package}._core", take each literal's last dotted part as a
+        # module that may be imported.
+        pieces = (_string_value(each).rpartition(".")[2] for each in ast.walk(argument))
+        return list(filter(None, pieces)) or [ANY_MODULE]
 
     def _imported_by(self, node: ast.Import | ast.ImportFrom) -> list[str]:
         if isinstance(node, ast.Import):
@@ -137,7 +162,7 @@ class _Reader:
 
 
 def _import(name: str, scope: _Scope) -> Use:
-    return Use(name, scope.failure_effect(_IMPORT_ERRORS), instead_of=scope.instead_of)
+    return Use(name, scope.failure_effect(_IMPORT_ERRORS), True, scope.instead_of, scope.function)
 
 
 def _string_value(node: ast.AST) -> str:
@@ -161,16 +186,34 @@ def _suppressed(item: ast.withitem) -> list[str]:
     return []
 
 
-def _survived(handlers: list[ast.ExceptHandler]) -> frozenset[str]:
+def _checked_in(body: Iterable[ast.stmt]) -> frozenset[str]:
+    """Return the variables that an `if` among the statements tests before it raises or exits."""
+    ifs = (statement for statement in body if isinstance(statement, ast.If))
+    fatal = (each for each in ifs if any(map(_raises_or_exits, (*each.body, *each.orelse))))
+    return frozenset(_last_name(node) for each in fatal for node in ast.walk(each.test)) - {""}
+
+
+def _assigned_in(statement: ast.stmt) -> Iterator[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return (name.id for name in names if isinstance(name.ctx, ast.Store))
+
+
+def _survived(
+    handlers: list[ast.ExceptHandler], functions: Mapping[str, _Function]
+) -> frozenset[str]:
     """Return the names of the exceptions that the handlers catch without raising or exiting.
 
-    Many packages catch a failed import only to raise a clearer error.
+    Many packages catch a failed import only to raise a clearer error, perhaps in one of the
+    module's `functions`.
     """
     survived: set[str] = set()
     for handler in handlers:
         kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
         names = {_last_name(kind) if kind else "BaseException" for kind in kinds}
-        if not any(map(_raises_or_exits, ast.walk(handler))):
+        nodes = list(ast.walk(handler))
+        called = (_last_name(node.func) for node in nodes if isinstance(node, ast.Call))
+        nodes += [line for name in called if name in functions for line in functions[name].body]
+        if not any(map(_raises_or_exits, nodes)):
             survived |= names
         elif names & _IMPORT_ERRORS:
             break  # a later, wider handler never sees the error
@@ -178,5 +221,7 @@ def _survived(handlers: list[ast.ExceptHandler]) -> frozenset[str]:
 
 
 def _raises_or_exits(node: ast.AST) -> bool:
+    if isinstance(node, ast.Expr):
+        node = node.value
     exits = isinstance(node, ast.Call) and _last_name(node.func) in _EXITS
     return exits or isinstance(node, ast.Raise)

@@ -13,8 +13,9 @@ from wheelfix.names import is_in_tests, with_parents
 
 # The functions of ctypes, cffi and frameworks that load a library by its path.
 _OPENERS = ("CDLL", "LoadLibrary", "dlopen", "load_library")
-# Those, and the ways to import a file whatever its name.
-_LOADERS = (*_OPENERS, "cdll", "ExtensionFileLoader", "spec_from_file_location", "load_dynamic")
+# The ways to import a file whatever its name.
+_MODULE_LOADERS = ("ExtensionFileLoader", "spec_from_file_location", "load_dynamic")
+_LOADERS = (*_OPENERS, "cdll", *_MODULE_LOADERS)
 
 
 class ImportOrder:
@@ -64,17 +65,19 @@ class ImportOrder:
             return False
         return self._precedes(lambda use: not use.is_import and self._is_use_of(use, library), path)
 
-    def is_imported(self, path: str) -> bool:
-        """Does a module, other than a test, import the module that is installed at `path`?"""
+    def effect_of_importing(self, path: str) -> FailureEffect | None:
+        """Return the worst effect if the module at `path` fails; None if only tests import it."""
         name = self._contents.module_name(path)
         users = self.mentioning([name.rpartition(".")[2]])
         uses = (use for module in users for use in self._uses_of(module))
-        return any(use.is_import and name in with_parents(use.name) for use in uses)
+        effects = (u.failure_effect for u in uses if u.is_import and name in with_parents(u.name))
+        return min(effects, key=lambda effect: effect.value, default=None)
 
-    def opens_by_path(self, path: str) -> bool:
+    def opens_by_path(self, path: str, only_as_a_module: bool = False) -> bool:
         """Does a module that loads files by their paths have the stem of this one in a string?"""
         stem = path.rpartition("/")[2].partition(".")[0]
-        return bool(self.naming(stem, self._loaders))
+        loaders = self.mentioning(_MODULE_LOADERS) if only_as_a_module else self._loaders
+        return bool(self.naming(stem, loaders))
 
     def opens_files(self) -> bool:
         """Does any module load a library or a module by its path?"""

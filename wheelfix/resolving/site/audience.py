@@ -2,20 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
-from functools import cached_property
+from functools import cache, cached_property
 
-from wheelfix.archives.wheel.console_scripts import console_scripts
+from wheelfix.archives.wheel.console_scripts import console_scripts, imported_by_scripts
 from wheelfix.grouping import grouped
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import Graph, SharedObject
-from wheelfix.model.sources import FailureEffect
+from wheelfix.model.sources import FailureEffect, Use
 from wheelfix.names import with_parents
 from wheelfix.resolving.context.context import Context
-from wheelfix.resolving.site.failure_effects import NOT_IMPORTED, FailureEffects
+from wheelfix.resolving.site.compiled_imports import CompiledImports
+from wheelfix.resolving.site.failure_effects import NOT_IMPORTED, TESTS, FailureEffects
 from wheelfix.settings.libraries import LibraryRole
 
+_A_SCRIPT = "__main__"  # stands for the Python scripts in .data/scripts
 _TEST = r"(?:^|[/_-])tests?(?:[/_.-]|$)"
 
 
@@ -35,9 +37,10 @@ class Audience:
         self._own = [b for b in graph.binaries if b.in_package and not self._is_a_test(b)]
         self._modules = [binary for binary in self._own if binary.is_module]
         loadable = (self._name(module) for module in self._modules if module not in failing)
-        self._python = FailureEffects(context, set(loadable))
+        self._python = FailureEffects(context, set(loadable), TESTS)
+        self._compiled = CompiledImports(self._contents, self._modules, failing)
         self._broken: dict[str, set[str] | None] = {}
-        self._alone: dict[SharedObject, Users] = {}
+        self._directly = cache(self._of_direct_uses)
 
     def of(self, failing: Collection[SharedObject]) -> dict[SharedObject, Users]:
         """Return who needs each of the binaries that one fault keeps from loading.
@@ -57,13 +60,13 @@ class Audience:
         return {b: users[b] if b in users else self._of_one(b) for b in failing}
 
     def _of_one(self, binary: SharedObject) -> Users:
-        if binary not in self._alone:
-            self._alone[binary] = Users.NONE  # in case it is opened by what it opens
-            users = self._of_direct_uses(binary)
-            if users is Users.NONE and any(map(self._is_ever_loaded, self._openers[binary])):
-                users = Users.SOME
-            self._alone[binary] = users
-        return self._alone[binary]
+        if (users := self._directly(binary)) is not Users.NONE or not self._openers[binary]:
+            return users
+        loaders = reachable(self._openers[binary], self._loaders_of)
+        return Users.SOME if any(map(self._directly, loaders)) else Users.NONE
+
+    def _loaders_of(self, binary: SharedObject) -> list[SharedObject]:
+        return [*self._openers[binary], *self._graph.dependents.get(binary, ())]
 
     def _of_direct_uses(self, binary: SharedObject) -> Users:
         if not self._contents.in_site_packages(binary.path):
@@ -76,35 +79,33 @@ class Audience:
 
     def _of_module(self, module: SharedObject) -> Users:
         name = self._name(module)
-        if not NOT_IMPORTED.isdisjoint(name.split(".")):
-            return Users.NONE
         if self._broken_by(name) is None:
             return Users.ALL
-        if effects := {effect for _, effect in self._importers_of(name)}:
+        if not _is_for_users(name):
+            return Users.NONE
+        importers = self._importers_of(name)
+        if effects := {effect for importer, effect in importers if _is_for_users(importer)}:
             return Users.NONE if effects == {FailureEffect.GUARDED} else Users.SOME
-        if not any(part.startswith("_") for part in name.split(".")):
-            return Users.SOME
         # A package's private module is there for some code to import, even if none is seen to.
-        return Users.ALL if self._top_package(name) in self._packages else Users.NONE
+        is_private = any(part.startswith("_") for part in name.split("."))
+        if is_private or self._compiled.may_hide_imports:
+            return Users.ALL if self._top_package(name) in self._packages else Users.NONE
+        return Users.SOME
 
     def _of_file(self, binary: SharedObject) -> Users:
         """Return who needs a library or a program, by the Python source that names it."""
         users = Users.SOME if binary in self._commands else Users.NONE
-        for module, effect in self._python.namers_of(binary):
+        for module, use in self._python.namers_of(binary):
             # A program's name is a plain word, which another package may use for something else.
             is_near = module.partition(".")[0] == self._contents.top_level(binary.path)
-            if effect is FailureEffect.GUARDED or (binary.is_program and not is_near):
+            if use.failure_effect is FailureEffect.GUARDED or (binary.is_program and not is_near):
                 continue
             # Another module may call the function that opens a library while it is imported.
-            may_be_on_import = effect is FailureEffect.REQUIRED or binary.is_library
+            may_be_on_import = use.failure_effect is FailureEffect.REQUIRED or binary.is_library
             if may_be_on_import and self._broken_by(module) is None:
                 return Users.ALL
-            users = Users.SOME
+            users = max(users, Users.SOME if _is_for_users(module) else Users.NONE)
         return users
-
-    def _is_ever_loaded(self, binary: SharedObject) -> bool:
-        above = with_dependents(self._graph, [binary])
-        return any(self._of_one(each) > Users.NONE for each in above)
 
     def _broken_by(self, name: str) -> set[str] | None:
         """Return the modules that cannot be imported without the module `name`, and that one.
@@ -121,8 +122,7 @@ class Audience:
             if self._is_a_start(module) or self._broken.get(module, ()) is None:
                 return None
             for importer, effect in self._importers_of(module):
-                is_run = effect is FailureEffect.DEFERRED and importer in self._script_modules
-                if (effect is FailureEffect.REQUIRED or is_run) and importer not in broken:
+                if effect is FailureEffect.REQUIRED and importer not in broken:
                     if self._is_a_start(importer):
                         return None
                     broken.add(importer)
@@ -130,30 +130,32 @@ class Audience:
         return broken
 
     def _importers_of(self, name: str) -> Iterable[tuple[str, FailureEffect]]:
-        yield from self._python.importers_of(name)
-        for importer in self._compiled_importers.get(name, ()):
+        """Yield what imports a module. A function that is sure to be called counts as required."""
+        for importer, use in self._python.importers_of(name):
+            yield importer, use.failure_effect
+            if use.failure_effect is FailureEffect.DEFERRED:
+                yield from ((each, FailureEffect.REQUIRED) for each in self._runners(importer, use))
+        for importer in self._compiled.importers_of(name):
             yield importer, FailureEffect.REQUIRED
+        if name in self._imported_by_scripts:
+            yield _A_SCRIPT, FailureEffect.REQUIRED
 
-    @cached_property
-    def _compiled_importers(self) -> dict[str, list[str]]:
-        """For each dotted name that is a string in an extension module, the names of those."""
-        importers: dict[str, list[str]] = {}
-        for member, name in {module.member: self._name(module) for module in self._modules}.items():
-            top = re.escape(name.partition(".")[0].encode(errors="surrogateescape"))
-            for text in set(re.findall(rb"(%b(?:\.\w+)+)\0" % top, self._python.read(member))):
-                if (imported := text.decode(errors="surrogateescape")) != name:
-                    importers.setdefault(imported, []).append(name)
-        return importers
+    def _runners(self, module: str, use: Use) -> Iterator[str]:
+        """Yield the modules whose import, or whose command, runs the function that holds a use."""
+        if module in self._command_modules:
+            yield module
+        for caller, is_on_import in self._python.callers_of(module, use.function):
+            if is_on_import or caller in self._command_modules:
+                yield caller
 
     def _is_a_start(self, module: str) -> bool:
         """Is it what users import to get the package, or what a console script imports?"""
         if module in self._script_modules:
             return True
-        parts = module.split(".")
-        if not NOT_IMPORTED.isdisjoint(parts) or not self._packages.isdisjoint(_above(module)):
+        if not _is_for_users(module) or not self._packages.isdisjoint(_above(module)):
             return False
         # A folder with extension modules and no Python source may be mere data.
-        return len(parts) == 1 or module in self._sources
+        return "." not in module or module in self._sources
 
     def _breaks_much(self, modules: Iterable[SharedObject]) -> bool:
         """Do the modules break several of a package's public submodules, and a quarter of them?"""
@@ -194,22 +196,29 @@ class Audience:
         }
 
     @cached_property
+    def _command_modules(self) -> set[str]:
+        """The modules whose functions the console scripts call."""
+        return {script.module for script in console_scripts(self._contents)}
+
+    @cached_property
     def _script_modules(self) -> set[str]:
-        scripts = console_scripts(self._contents)
-        return {module for script in scripts for module in with_parents(script.module)}
+        return {parent for module in self._command_modules for parent in with_parents(module)}
+
+    @cached_property
+    def _imported_by_scripts(self) -> set[str]:
+        return imported_by_scripts(self._contents)
 
     @cached_property
     def _commands(self) -> list[SharedObject]:
-        """The programs that a console script is named after, or whose name its module has."""
-        scripts = console_scripts(self._contents)
-        names, modules = {script.name for script in scripts}, {script.module for script in scripts}
-        return [
-            program
-            for program in self._own
-            if program.is_program and scripts
-            if program.file_name.removesuffix(".exe") in names
-            or not modules.isdisjoint(module for module, _ in self._python.namers_of(program))
-        ]
+        """The programs that a console script is named after, or that its code names."""
+        names = {script.name for script in console_scripts(self._contents)}
+
+        def is_a_command(program: SharedObject) -> bool:
+            runners = (self._runners(*each) for each in self._python.namers_of(program))
+            is_run = any(not self._command_modules.isdisjoint(each) for each in runners)
+            return program.file_name.removesuffix(".exe") in names or is_run
+
+        return [b for b in self._own if names and b.is_program and is_a_command(b)]
 
     @cached_property
     def _openers(self) -> dict[SharedObject, list[SharedObject]]:
@@ -244,6 +253,10 @@ class Audience:
 def with_dependents(graph: Graph, binaries: Iterable[SharedObject]) -> set[SharedObject]:
     """Return the binaries, and each of the package's that links to one, directly or not."""
     return reachable(binaries, lambda binary: graph.dependents.get(binary, ()))
+
+
+def _is_for_users(module: str) -> bool:
+    return NOT_IMPORTED.isdisjoint(module.split("."))
 
 
 def _above(module: str) -> list[str]:

@@ -10,26 +10,35 @@ import re
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
+from wheelfix.archives.wheel.python_imports import read_calls, read_uses, read_uses_in_part
 from wheelfix.archives.wheel.python_source import is_too_large
 from wheelfix.errors import if_readable
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.sources import FailureEffect, Use
+from wheelfix.model.sources import ANY_MODULE, FailureEffect, Use
 from wheelfix.resolving.context.context import Context
 
 # Users do not import the modules below these names, so their imports are ignored.
-NOT_IMPORTED = frozenset({"test", "tests", "example", "examples", "benchmarks", "conftest"})
+TESTS = frozenset({"test", "tests", "conftest"})
+NOT_IMPORTED = TESTS | {"example", "examples", "benchmarks"}
+_SEARCHES_BEFORE_AN_INDEX = 32
+_ANY_SUFFIX = r"\.?(\*|%s|\{\w*\})?$"  # as in libfoo.* or libfoo%s
 _WAYS_TO_OPEN = (b"ctypes", b"cffi", b"load_library")
 
 
 class FailureEffects:
     """Tells what becomes of a wheel's Python code if a module, library or program is unusable."""
 
-    def __init__(self, context: Context, loadable: Collection[str]) -> None:
-        """`loadable` has the names of the extension modules that do load."""
-        self._context, self._loadable = context, loadable
+    def __init__(
+        self, context: Context, loadable: Collection[str], ignored: frozenset[str] = NOT_IMPORTED
+    ) -> None:
+        """`loadable` has the names of the extension modules that do load.
+
+        The source below a subpackage or module with an `ignored` name is not read.
+        """
+        self._context, self._loadable, self._ignored = context, loadable, ignored
+        self._searches = 0
         self._parsed: dict[Member, list[Use] | None] = {}
         self._parsed_in_part: dict[tuple[Member, bytes | None], list[Use] | None] = {}
         self.unread: dict[Member, str] = {}  # each unparsed file, and something it is taken to need
@@ -44,7 +53,8 @@ class FailureEffects:
         survived: dict[str, set[FailureEffect]] = {}
         pending = [name]
         for failing in pending:
-            for importer, failure_effect in self.importers_of(failing):
+            for importer, use in self.importers_of(failing):
+                failure_effect = use.failure_effect
                 if failure_effect is not FailureEffect.REQUIRED:
                     survived.setdefault(failing, set()).add(failure_effect)
                     continue
@@ -62,17 +72,19 @@ class FailureEffects:
         Return None if no string in the Python source names the file. Tests, examples and benchmarks
         are ignored.
         """
-        return _worst({effect for _, effect in self.namers_of(binary)})
+        return _worst({use.failure_effect for _, use in self.namers_of(binary)})
 
-    def namers_of(self, binary: SharedObject) -> Iterator[tuple[str, FailureEffect]]:
-        """Yield each module with a string that names the file, and the effect if that fails."""
+    def namers_of(self, binary: SharedObject) -> Iterator[tuple[str, Use]]:
+        """Yield each module with a string that names the file, and that string."""
         for member, source in self._sources.items():
             at_worst = Use(binary.file_name, FailureEffect.REQUIRED, is_import=False)
             for word, spellings in self._spellings(binary, source):
                 for use in self._uses(member, at_worst, os.fsencode(word)):
                     text = posixpath.basename(use.name)
-                    if not use.is_import and (text in spellings or text.rstrip(".*") in spellings):
-                        yield self._context.contents.module_name(member.path), use.failure_effect
+                    if not use.is_import and (
+                        text in spellings or re.sub(_ANY_SUFFIX, "", text) in spellings
+                    ):
+                        yield self._context.contents.module_name(member.path), use
 
     def _spellings(
         self, binary: SharedObject, source: bytes | None
@@ -96,21 +108,52 @@ class FailureEffects:
             if re.search(rb"""["'/]%b["'/]""" % re.escape(folder), source):
                 yield pattern, {pattern}  # it opens every library of the folder
 
-    def importers_of(self, name: str) -> Iterator[tuple[str, FailureEffect]]:
-        """Yield each Python module that imports the module `name`, and the effect if that fails."""
+    def importers_of(self, name: str) -> Iterator[tuple[str, Use]]:
+        """Yield each Python module that imports the module `name`, and that import."""
         last = name.rpartition(".")[2]
-        word = os.fsencode(last)
-        for member, source in self._sources.items():
-            if source is not None and word not in source:
-                continue
-            importer = self._context.contents.module_name(member.path)
+        for importer, member in self._mentioning(last):
             if _is_within(importer, name):
                 continue
-            for use in self._uses(member, Use(name, FailureEffect.REQUIRED)):
+            uses = self._uses(member, Use(name, FailureEffect.REQUIRED))
+            extends_its_path = b"__path__." in (self._sources[member] or b"")
+            is_listed = any(
+                not use.is_import and use.name.rpartition(".")[2] == last for use in uses
+            )
+            for use in uses:
                 # Some source still imports a module of its own folder by its bare name, as in
                 # Python 2.
-                if use.is_import and (_is_within(use.name, name) or use.name == last):
-                    yield importer, self._failure_effect_of(use)
+                is_meant = _is_within(use.name, name) or use.name == last
+                is_meant = is_meant or (extends_its_path and use.name.endswith(f".{last}"))
+                if use.is_import and (is_meant or (is_listed and use.name == ANY_MODULE)):
+                    yield importer, use._replace(failure_effect=self._failure_effect_of(use))
+
+    def callers_of(self, module: str, function: str) -> Iterator[tuple[str, bool]]:
+        """Yield each module that seems to call another's function, and whether it is on import."""
+        call = re.compile(rb"\b%b\(" % re.escape(os.fsencode(function)))
+        for caller, member in self._mentioning(module.rpartition(".")[2]) if function else ():
+            source = self._sources[member]
+            if source and caller != module and call.search(source):
+                yield caller, function in read_calls(source)
+
+    def _mentioning(self, word: str) -> Iterator[tuple[str, Member]]:
+        """Yield the name and file of each module that has a word in its text, or was not read."""
+        text = os.fsencode(word)
+        self._searches += 1
+        if self._searches > _SEARCHES_BEFORE_AN_INDEX and word.isascii() and word.isidentifier():
+            members = [*self._by_word.get(text, ()), *self._by_word.get(None, ())]
+        else:
+            members = [m for m, source in self._sources.items() if source is None or text in source]
+        return ((self._context.contents.module_name(member.path), member) for member in members)
+
+    @cached_property
+    def _by_word(self) -> dict[bytes | None, list[Member]]:
+        """The files that have each word, and under None those that are no readable source."""
+        index: dict[bytes | None, list[Member]] = {}
+        for member, source in self._sources.items():
+            is_text = source is not None and member.path.endswith(".py")
+            for word in set(re.findall(rb"\w+", source or b"")) if is_text else [None]:
+                index.setdefault(word, []).append(member)
+        return index
 
     def _failure_effect_of(self, use: Use) -> FailureEffect:
         """Return the effect if an import fails: GUARDED for a fallback whose first choice loads."""
@@ -154,7 +197,7 @@ class FailureEffects:
             is_code = path.endswith(".py") or (is_bytecode and path[:-1] not in contents.members)
             if not is_code or not contents.in_site_packages(path):
                 continue
-            if NOT_IMPORTED.isdisjoint(contents.module_name(path).split(".")[1:]):
+            if self._ignored.isdisjoint(contents.module_name(path).split(".")[1:]):
                 is_read = not is_too_large(path.removesuffix("c"), member.size)
                 sources[member] = self.read(member) if is_read else None
         return sources

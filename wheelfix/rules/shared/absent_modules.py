@@ -7,16 +7,19 @@ parsing the source.
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.archives.wheel.python_text import LINE_START, find_in_code
 from wheelfix.model.package import Contents, Member
 from wheelfix.names import with_parents
 
-_IMPORT = LINE_START + rb"(?: from\ +(?P<source>[\w.]+)\ +import\b | import\ +(?P<whole>[\w.]+) )"
+_IMPORT = (
+    LINE_START
+    + rb"""(?: from\ +(?P<source>[\w.]+)\ +import\b (?:\ +(?P<first>\w+))?
+             | import\ +(?P<whole>[\w.]+) )"""
+)
 # With one of these, a module may come from elsewhere than the package's folder.
-_REDIRECTS = rb"sys\.modules|__path__|meta_path"
+_REDIRECTS = rb"sys\.modules|__path__|meta_path|pyximport|import_hook"
 _OF_A_COMPILED_MODULE = (".pyi", ".pyx", ".pxd")
 _NOT_IMPORTABLE = (*_OF_A_COMPILED_MODULE, ".c", ".cc", ".cpp", ".h", ".rs", ".in")
 
@@ -26,16 +29,35 @@ def absent_modules(contents: Contents) -> Iterator[tuple[Member, str]]:
     files = {path: m for path, m in contents.members.items() if contents.in_site_packages(path)}
     sources = {contents.module_name(p): m for p, m in files.items() if is_python(p, m.size)}
     held = _held_modules(contents)
-    described = {contents.module_name(p) for p in files if p.endswith(_OF_A_COMPILED_MODULE)}
-
-    def is_absent(name: str) -> bool:
-        package, _, last = name.rpartition(".")
-        return name not in held and package in sources and (last[:1] == "_" or name in described)
-
     for package in sources:
-        if "." not in package and not package.startswith("test"):
-            imports = _imports_of(contents, package, sources)
-            yield from islice((each for each in imports if is_absent(each[1])), 1)
+        if "." in package or package.startswith("test"):
+            continue
+        imports = _imports_of(contents, package, sources)
+        for member, name in imports:
+            is_absent = name not in held and name.rpartition(".")[0] in sources
+            if (
+                is_absent
+                and _is_compiled(contents, name)
+                and not _may_be_made(contents, imports, name)
+            ):
+                yield member, name
+                break
+
+
+def _is_compiled(contents: Contents, name: str) -> bool:
+    """Is the module private, or has it a stub or a source file that Python does not import?"""
+    path = f"{contents.site_packages}/{name.replace('.', '/')}"
+    is_described = any(path + suffix in contents.members for suffix in _OF_A_COMPILED_MODULE)
+    return is_described or name.rpartition(".")[2].startswith("_")
+
+
+def _may_be_made(contents: Contents, imports: list[tuple[Member, str]], name: str) -> bool:
+    """May the package write or register the module itself? It then has its name in a string."""
+    reached = {module for _, module in imports} | {name.partition(".")[0]}
+    in_a_string = rb"""[./'"]%b(\.py)?['"]""" % re.escape(name.rpartition(".")[2].encode())
+    files = (m for p, m in contents.members.items() if is_python(p, m.size))
+    sources = (source_of(contents, m) for m in files if contents.module_name(m.path) in reached)
+    return any(re.search(in_a_string, source) for source in sources)
 
 
 def absent_behind_stubs(
@@ -82,12 +104,22 @@ def _imports_of(
         for statement in find_in_code(_IMPORT, source):
             written = (statement["source"] or statement["whole"]).decode()
             name = _absolute(written, contents.package_name(member.path))
+            if taken := _submodule_taken(statement, source, name == module):
+                name += f".{taken}"
             for each in with_parents(name) if name.startswith(f"{package}.") else ():
                 found.append((member, each))
                 if each in sources and each not in seen:
                     seen.add(each)
                     reached.append(each)
     return found
+
+
+def _submodule_taken(statement: re.Match[bytes], source: bytes, is_from_itself: bool) -> str:
+    """Return x for `from . import x` in a package's __init__.py, if nothing before defines it."""
+    name, before = statement["first"], source[: statement.start()]
+    if not name or not is_from_itself or name in before or b"import *" in before:
+        return ""
+    return name.decode()
 
 
 def _absolute(written: str, package: str) -> str:

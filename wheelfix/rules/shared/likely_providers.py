@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Collection, Iterator
 
 from wheelfix.model.graph import SharedObject
-from wheelfix.names import module_spelling, normalise_project
+from wheelfix.names import are_siblings, module_spelling, normalise_project
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.context.requirements import Required
 
@@ -61,7 +61,5 @@ def _named_after(context: Context, required: Required, name: str) -> str:
 
 
 def _is_a_pinned_sibling(context: Context, required: Required) -> bool:
-    """Is the project pinned, and does its name start with the first word of the wheel's own?"""
-    word = normalise_project(context.contents.project).partition("-")[0]
     is_pinned = any(each.operator in ("==", "~=") for each in required.parsed.specifier)
-    return is_pinned and required.project.startswith(word)
+    return is_pinned and are_siblings(context.contents.project, required.project)

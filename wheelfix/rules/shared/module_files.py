@@ -151,6 +151,14 @@ class Importers:
         is_alone = len(builds) < 2
         return [python for python, file in taken if (file.binary is binary if file else is_alone)]
 
+    def spare_builds(self) -> set[SharedObject]:
+        """Return the files that no Python takes, of the modules for which some Python takes one."""
+        return {
+            binary
+            for binary, builds in self._builds.items()
+            if not self.of(binary) and any(self.of(file.binary) for file in builds)
+        }
+
 
 def _rank(context: Context, python: Python, binary: SharedObject) -> int | None:
     """Return the place of the file's suffix in a Python's list, or None if it is not there."""

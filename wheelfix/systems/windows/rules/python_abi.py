@@ -9,6 +9,7 @@ from wheelfix.model.graph import Graph, Link, SharedObject
 from wheelfix.model.group_query import from_links
 from wheelfix.model.pythons import CPYTHON, Python, admitted_by
 from wheelfix.model.report import Route
+from wheelfix.model.sources import FailureEffect
 from wheelfix.resolving.context.context import Context
 from wheelfix.rules.python_abi import RULE
 from wheelfix.rules.shared import topics
@@ -54,7 +55,9 @@ def _for_others(
         return
     problem = f"needs {link.name}, which {spelt_out(others)} would not have"
     remedy = "Link it with the Python that it is for, or with the stable ABI's library."
-    is_hit = any(is_meant(context.contents, python) for python in others)
+    effect = context.projects.import_order.effect_of_importing(link.requester.root.binary.path)
+    is_needed = effect is not FailureEffect.GUARDED or not served
+    is_hit = is_needed and any(is_meant(context.contents, python) for python in others)
     tagged = (python for python in tagged_pythons(context.contents) if python in served)
     if fixes := narrowed_to(context, tagged) if is_hit else ():
         remedy += f" `wheelfix repair` tags the wheel for {spelt_out(served)} alone."
