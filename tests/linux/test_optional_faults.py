@@ -299,5 +299,6 @@ def test_a_library_that_is_named_after_a_required_project_may_come_with_it(proje
     assert not is_a_warning(user_of("librare_ffi.so.1", first, ["the-rare-ffi"]))
     assert is_a_warning(user_of("librare.so.1", CORE, ["demo-libs==1.0"]))
     assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-libs"]))
+    assert not is_a_warning(user_of("libtbb.so.99", CORE, ["demo-libs==1.0"]))
     assert not is_a_warning(user_of("librare.so.1", CORE, ["other-libs==1.0"]))
     assert not is_a_warning(user_of("librare.so.1", CORE, ["demo-data==1.0", "demolish==1.0"]))

@@ -205,8 +205,15 @@ class _Faults:
 
     def _likely_provider(self, error: Finding) -> str:
         entries = [group.root for group in self._groups_that_fail(error)]
-        is_a_lack = bool(entries) and self._is_a_lack(error)
-        return likely_provider(self._context, error.subject, entries) if is_a_lack else ""
+        if not entries or not self._is_a_lack(error) or self._lacks_only_runtimes:
+            return ""
+        return likely_provider(self._context, error.subject, entries)
+
+    @cached_property
+    def _lacks_only_runtimes(self) -> bool:
+        """Are all the lacking libraries well-known ones, which no project can be taken to bring?"""
+        names = (posixpath.basename(e.subject) for e in self.errors if self._is_a_lack(e))
+        return all(self._context.policy.libraries.families_of([name]) for name in names)
 
     @cached_property
     def _spare_builds(self) -> set[SharedObject]:
