@@ -213,7 +213,8 @@ class _Faults:
     def _lacks_only_runtimes(self) -> bool:
         """Are all the lacking libraries well-known ones, which no project can be taken to bring?"""
         names = (posixpath.basename(e.subject) for e in self.errors if self._is_a_lack(e))
-        return all(self._context.policy.libraries.families_of([name]) for name in names)
+        entries = (self._context.policy.libraries.families_of([name]) for name in names)
+        return all(any("*" not in family.match for family in families) for families in entries)
 
     @cached_property
     def _spare_builds(self) -> set[SharedObject]:
