@@ -97,6 +97,15 @@ def with_parents(module: str) -> list[str]:
     return [".".join(parts[: count + 1]) for count in range(len(parts))]
 
 
+def absolute_module(written: str, package: str) -> str:
+    """Return the full name of a module that a file of `package` imports, as ..a.b or as a.b."""
+    name = written.lstrip(".")
+    if name == written:
+        return name
+    start = package.rsplit(".", len(written) - len(name) - 1)[0]
+    return f"{start}.{name}".strip(".")
+
+
 def requirement_name(requirement: str) -> str:
     """Return the normalised project name in a Requires-Dist value or a conda match spec."""
     name = re.match(r"\s*(?:\S+::)?([\w.-]*)", requirement)

@@ -1,6 +1,7 @@
 """What a wheel's Python source does to native code: the libraries it opens, its import hook."""
 
 import posixpath
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -31,6 +32,11 @@ class FailureEffect(Enum):
     REQUIRED = auto()  # the Python file cannot be imported
     DEFERRED = auto()  # the file imports, but one of its functions fails
     GUARDED = auto()  # the file catches the error and goes on
+
+
+def worst_effect(effects: Iterable[FailureEffect]) -> FailureEffect | None:
+    """Return the worst of some effects, or None if there are none."""
+    return min(effects, key=lambda effect: effect.value, default=None)
 
 
 class Use(NamedTuple):

@@ -9,7 +9,7 @@ from wheelfix.model.fixes import Proposal
 from wheelfix.model.graph import Graph, Link, Location, SharedObject
 from wheelfix.model.package import Member
 from wheelfix.model.report import Route, Severity
-from wheelfix.model.sources import FailureEffect
+from wheelfix.model.sources import FailureEffect, worst_effect
 from wheelfix.names import listing
 from wheelfix.resolving.context.context import Context
 from wheelfix.resolving.site.alternatives import without_numbers
@@ -121,7 +121,7 @@ def _effect_on_python(context: Context, library: SharedObject) -> FailureEffect 
     )
     namers = FailureEffects(context, ()).namers_of(library)
     effects = (use.failure_effect for module, use in namers if module in openers)
-    return min(effects, key=lambda effect: effect.value, default=None)
+    return worst_effect(effects)
 
 
 @RULE.check_each(topics.NEEDS)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from wheelfix.model.sources import ANY_MODULE, FailureEffect, Use
+from wheelfix.names import absolute_module
 
 _LARGEST_PARSED = 1 << 18  # bytes of source; its syntax tree can take 600 times as much memory
 _IMPORT_ERRORS = frozenset({"ImportError", "Exception", "BaseException"})
@@ -141,8 +142,7 @@ class _Reader:
     def _meant_by(self, argument: ast.expr) -> list[str]:
         """Return the modules that the argument of a call such as import_module may name."""
         if text := _string_value(argument):
-            name = text.lstrip(".")
-            return [self._absolute(name, len(text) - len(name))]
+            return [absolute_module(text, self._package)]
         # For a computed name, as in f"{package}._core", take each literal's last dotted part as a
         # module that may be imported.
         pieces = (_string_value(each).rpartition(".")[2] for each in ast.walk(argument))
@@ -151,14 +151,8 @@ class _Reader:
     def _imported_by(self, node: ast.Import | ast.ImportFrom) -> list[str]:
         if isinstance(node, ast.Import):
             return [alias.name for alias in node.names]
-        module = self._absolute(node.module or "", node.level)
+        module = absolute_module("." * node.level + (node.module or ""), self._package)
         return [f"{module}.{alias.name}" for alias in node.names]
-
-    def _absolute(self, name: str, level: int) -> str:
-        if not level:
-            return name
-        start = self._package.rsplit(".", level - 1)[0]
-        return f"{start}.{name}".strip(".")
 
 
 def _import(name: str, scope: _Scope) -> Use:

@@ -8,7 +8,7 @@ from functools import cached_property
 from wheelfix.archives.wheel.python_imports import read_uses, read_uses_in_part
 from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.model.package import Contents, Member
-from wheelfix.model.sources import FailureEffect, Use
+from wheelfix.model.sources import FailureEffect, Use, worst_effect
 from wheelfix.names import is_in_tests, with_parents
 
 # The functions of ctypes, cffi and frameworks that load a library by its path.
@@ -71,7 +71,7 @@ class ImportOrder:
         users = self.mentioning([name.rpartition(".")[2]])
         uses = (use for module in users for use in self._uses_of(module))
         effects = (u.failure_effect for u in uses if u.is_import and name in with_parents(u.name))
-        return min(effects, key=lambda effect: effect.value, default=None)
+        return worst_effect(effects)
 
     def opens_by_path(self, path: str, only_as_a_module: bool = False) -> bool:
         """Does a module that loads files by their paths have the stem of this one in a string?"""

@@ -117,9 +117,11 @@ class Audience:
         return self._broken[name]
 
     def _follow_importers(self, name: str) -> set[str] | None:
+        if self._is_a_start(name):
+            return None
         broken, pending = {name}, [name]
         for module in pending:
-            if self._is_a_start(module) or self._broken.get(module, ()) is None:
+            if self._broken.get(module, ()) is None:
                 return None
             for importer, effect in self._importers_of(module):
                 if effect is FailureEffect.REQUIRED and importer not in broken:

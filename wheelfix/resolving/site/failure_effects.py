@@ -16,7 +16,7 @@ from wheelfix.errors import if_readable
 from wheelfix.model.closure import reachable
 from wheelfix.model.graph import SharedObject
 from wheelfix.model.package import Member
-from wheelfix.model.sources import ANY_MODULE, FailureEffect, Use
+from wheelfix.model.sources import ANY_MODULE, FailureEffect, Use, worst_effect
 from wheelfix.resolving.context.context import Context
 
 # Users do not import the modules below these names, so their imports are ignored.
@@ -64,7 +64,7 @@ class FailureEffects:
                     pending.append(importer)
         if _fails_a_user(name, needed_by, survived):
             return FailureEffect.REQUIRED
-        return _worst({effect for effects in survived.values() for effect in effects})
+        return worst_effect({effect for effects in survived.values() for effect in effects})
 
     def on_file(self, binary: SharedObject) -> FailureEffect | None:
         """Return the worst effect on the wheel's Python code if a library or program is unusable.
@@ -72,7 +72,7 @@ class FailureEffects:
         Return None if no string in the Python source names the file. Tests, examples and benchmarks
         are ignored.
         """
-        return _worst({use.failure_effect for _, use in self.namers_of(binary)})
+        return worst_effect({use.failure_effect for _, use in self.namers_of(binary)})
 
     def namers_of(self, binary: SharedObject) -> Iterator[tuple[str, Use]]:
         """Yield each module with a string that names the file, and that string."""
@@ -217,10 +217,6 @@ def _opens_libraries(source: bytes) -> bool:
 
 def _is_within(name: str, module: str) -> bool:
     return name == module or name.startswith(f"{module}.")
-
-
-def _worst(effects: Collection[FailureEffect]) -> FailureEffect | None:
-    return min(effects, key=lambda effect: effect.value, default=None)
 
 
 def _fails_a_user(name: str, needed_by: dict[str, set[str]], survived: Collection[str]) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from wheelfix.archives.wheel.python_source import is_python, source_of
 from wheelfix.archives.wheel.python_text import LINE_START, find_in_code
 from wheelfix.model.package import Contents, Member
-from wheelfix.names import with_parents
+from wheelfix.names import absolute_module, with_parents
 
 _IMPORT = (
     LINE_START
@@ -103,7 +103,7 @@ def _imports_of(
             return []
         for statement in find_in_code(_IMPORT, source):
             written = (statement["source"] or statement["whole"]).decode()
-            name = _absolute(written, contents.package_name(member.path))
+            name = absolute_module(written, contents.package_name(member.path))
             if taken := _submodule_taken(statement, source, name == module):
                 name += f".{taken}"
             for each in with_parents(name) if name.startswith(f"{package}.") else ():
@@ -120,11 +120,3 @@ def _submodule_taken(statement: re.Match[bytes], source: bytes, is_from_itself: 
     if not name or not is_from_itself or name in before or b"import *" in before:
         return ""
     return name.decode()
-
-
-def _absolute(written: str, package: str) -> str:
-    name = written.lstrip(".")
-    if name == written:
-        return name
-    start = package.rsplit(".", len(written) - len(name) - 1)[0]
-    return f"{start}.{name}".strip(".")
